@@ -1,0 +1,23 @@
+"""Compile QONNX graphs, FFT included, to fixed-point pipelined Verilog."""
+
+from typing import TYPE_CHECKING, Any
+
+from c4ml import _domains
+from c4ml.errors import C4mlError
+
+if TYPE_CHECKING:
+    from c4ml.api import Design, compile, load
+
+__all__ = ["C4mlError", "Design", "compile", "load"]
+__version__ = "0.1.0"
+
+_domains.register()
+
+
+def __getattr__(name: str) -> Any:
+    # onnx takes a second to import, which `c4ml --help` should not pay.
+    if name in __all__:
+        from c4ml import api
+
+        return getattr(api, name)
+    raise AttributeError(f"module 'c4ml' has no attribute {name!r}")

@@ -1,0 +1,3 @@
+from c4ml.cli import main
+
+main()

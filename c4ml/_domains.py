@@ -1,0 +1,45 @@
+"""Tell qonnx where chisel4ml's ops live, without importing qonnx before someone else needs it."""
+
+import sys
+from collections.abc import Sequence
+from importlib.abc import MetaPathFinder
+from importlib.machinery import ModuleSpec
+from importlib.util import find_spec
+from types import ModuleType
+
+CHISEL4ML_DOMAINS = ("chisel4ml", "chisel4ml.preprocess")
+_REGISTRY = "qonnx.custom_op.registry"
+
+
+def _add_aliases(registry: ModuleType) -> None:
+    for domain in CHISEL4ML_DOMAINS:
+        registry.add_domain_alias(domain, "c4ml.ops")
+
+
+class _AfterImport(MetaPathFinder):
+    searching = False
+
+    def find_spec(self, name: str, path: Sequence[str] | None, target: ModuleType | None = None) -> ModuleSpec | None:
+        if name != _REGISTRY or self.searching:
+            return None
+        self.searching = True
+        try:
+            spec = find_spec(name)
+        finally:
+            self.searching = False
+        if spec and spec.loader:
+            execute = spec.loader.exec_module
+
+            def execute_and_register(module: ModuleType) -> None:
+                execute(module)
+                _add_aliases(module)
+
+            spec.loader.exec_module = execute_and_register  # type: ignore[method-assign]
+        return spec
+
+
+def register() -> None:
+    if _REGISTRY in sys.modules:
+        _add_aliases(sys.modules[_REGISTRY])
+    else:
+        sys.meta_path.insert(0, _AfterImport())

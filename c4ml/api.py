@@ -1,0 +1,134 @@
+"""The Python interface."""
+
+import json
+import os
+from collections.abc import Callable, Mapping, Sequence
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+import onnx
+from numpy.typing import ArrayLike
+
+from c4ml import blocks  # noqa: F401 (registers the blocks, so that a lowered graph can be read)
+from c4ml.arith.arrays import Array
+from c4ml.compiler import compile_files, saver
+from c4ml.emit.names import top_name
+from c4ml.errors import C4mlError, HardwareError
+from c4ml.folder import MANIFEST, read_folder, write_folder
+from c4ml.frontend.loading import load_model
+from c4ml.graph import Graph
+from c4ml.host import HostPort
+from c4ml.options import Tables, Types, read_options
+from c4ml.simulation.session import TESTS, open_session
+from c4ml.verification.report import Report
+from c4ml.verification.stimulus import evaluate_in_batches
+from c4ml.verification.verify import verify
+
+PathLike = str | os.PathLike[str]
+Codes = dict[str, Array]
+
+
+class Design:
+    """A compiled model. Get one from `compile` or `load`."""
+
+    def __init__(self, files: Mapping[str, bytes]) -> None:
+        self._files = dict(files)
+        self._inputs, self._outputs = ([HostPort(e) for e in self.manifest[side]] for side in ("inputs", "outputs"))
+
+    @property
+    def manifest(self) -> dict[str, Any]:
+        """The content of `manifest.json`."""
+        return dict(json.loads(self._files[MANIFEST]))
+
+    @cached_property
+    def _graph(self) -> Graph:
+        return Graph.from_model(onnx.load_from_string(self._files["lowered.onnx"]))
+
+    def write(self, folder: PathLike) -> None:
+        """Write the design's folder, or replace an earlier design in it."""
+        write_folder(Path(folder), self._files)
+
+    def predict(self, *inputs: ArrayLike) -> Any:
+        """The hardware's results by its bit-true NumPy model: an array, or a tuple of them for several outputs."""
+        return self._apply(inputs, lambda codes: evaluate_in_batches(self._graph, codes, self._graph.outputs))
+
+    def simulate(self, *inputs: ArrayLike, sim: str | None = None) -> Any:
+        """The same as `predict`, from the Verilog. `sim` is "verilator" or "icarus"."""
+        return self._apply(inputs, lambda codes: self._simulate(codes, sim))
+
+    def verify(
+        self, *inputs: ArrayLike, sim: str | None = None, seed: int = 0, waves: PathLike | None = None
+    ) -> Report:
+        """Check the Verilog against the lowered graph, and that against the model. A failure raises `C4mlError`.
+
+        `inputs` are checked beside the random and extreme ones. `waves` is a folder to leave a waveform in.
+        """
+        if not isinstance(seed, int) or seed < 0:
+            raise C4mlError(f"the seed is {seed!r}. Give a whole number of at least 0.")
+        codes = self._encode(inputs)[0] if inputs else None
+        report = verify(self._files, self._graph, codes, sim, seed, None if waves is None else Path(waves))
+        if not report.passed:
+            raise HardwareError(report.failures[0], report)
+        return report
+
+    def _encode(self, inputs: Sequence[ArrayLike]) -> tuple[Codes, tuple[bool, bool]]:
+        names = ", ".join(repr(port.tensor) for port in self._inputs)
+        if len(inputs) != len(self._inputs):
+            raise C4mlError(f"the design got {len(inputs)} inputs. Give one array for each of {names}.")
+        given = [port.samples(values) for port, values in zip(self._inputs, inputs, strict=True)]
+        if len(counts := {len(values) for values, _ in given}) > 1:
+            raise C4mlError(f"the inputs hold {sorted(counts)} samples. Give equally many for each of {names}.")
+        return {port.tensor: port.codes(values) for port, (values, _) in zip(self._inputs, given, strict=True)}, given[
+            0
+        ][1]
+
+    def _apply(self, inputs: Sequence[ArrayLike], compute: Callable[[Codes], Codes]) -> Any:
+        codes, form = self._encode(inputs)
+        results = compute(codes)
+        outputs = tuple(port.in_form(port.values(results[port.tensor]), form) for port in self._outputs)
+        return outputs if len(outputs) > 1 else outputs[0]
+
+    def _simulate(self, codes: Codes, sim: str | None) -> Codes:
+        vectors = {port.name: port.to_stream(codes[port.tensor]) for port in self._inputs}
+        with open_session(self._files, sim, len(vectors[self._inputs[0].name])) as session:
+            outcome = session.run(vectors, TESTS[:1], "--any-timing")[TESTS[0]]
+        if outcome.faults:
+            raise HardwareError(f"{outcome.faults[0]}. `c4ml verify` finds the block.")
+        return {port.tensor: port.unpack(outcome.received[port.name]) for port in self._outputs}
+
+
+def compile(
+    model: object,
+    interval: int | None = None,
+    target: str = "generic",
+    *,
+    max_dsp: int | None = None,
+    name: str | None = None,
+    input_type: Types = None,
+    output_type: Types = None,
+    layers: Tables = None,
+    ports: Tables = None,
+    config: PathLike | None = None,
+    save_passes: PathLike | None = None,
+) -> Design:
+    """Compile a path's model, an `onnx.ModelProto` or a wrapper's `.model`. The keywords are `c4ml build`'s options."""
+    options = read_options(
+        interval, max_dsp, target, top_name(name, model), input_type, output_type, layers, ports, config
+    )
+    observe = None if save_passes is None else saver(Path(save_passes))
+    return Design(compile_files(load_model(model), options, observe))
+
+
+def load(folder: PathLike) -> Design:
+    """The design that a folder holds, as it is now."""
+    files = read_folder(Path(folder))
+    try:
+        design = Design(files)
+        intact = design._graph.inputs == [port.tensor for port in design._inputs]
+        intact &= all(key in design.manifest for key in ("top", "latency_cycles", "interval_cycles"))
+    except Exception:  # protobuf, JSON and the blocks each fail in their own way
+        intact = False
+    if not intact:
+        raise C4mlError(f"manifest.json or lowered.onnx in {folder} is damaged. Build the design again.")
+    return design

@@ -1,0 +1,1 @@
+"""Pure numerics: nothing here knows about graphs or Verilog."""

@@ -1,0 +1,57 @@
+"""Array types, and the regularities that hardware exploits: constant axes and periods."""
+
+from functools import cache
+from math import isqrt
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+
+Array = NDArray[Any]
+
+
+def ceil_div(numerator: int, denominator: int) -> int:
+    return -(-numerator // denominator)
+
+
+@cache
+def divisors(number: int) -> tuple[int, ...]:
+    small = [d for d in range(1, isqrt(number) + 1) if number % d == 0]
+    return tuple(sorted({*small, *(number // d for d in small)}))
+
+
+def shrink(array: ArrayLike, valid: Array | None = None) -> Array:
+    """Cut to length 1 each axis along which the `valid` entries are constant. The result broadcasts back."""
+    values = np.asarray(array, dtype=float)
+    if valid is not None:
+        values = np.where(valid, values, np.nan)
+    for axis in range(values.ndim):
+        if values.shape[axis] > 1:
+            least = np.fmin.reduce(values, axis, keepdims=True)
+            if np.array_equal(least, np.fmax.reduce(values, axis, keepdims=True), equal_nan=True):
+                values = least
+    return values if valid is None else np.where(np.isnan(values), np.fmax.reduce(values, None), values)
+
+
+def one_period(values: Array) -> Array:
+    """The shortest prefix that tiles the whole of a vector."""
+    for length in divisors(len(values)):
+        if length == len(values) or (values[length] == values[0] and np.array_equal(values[length:], values[:-length])):
+            break
+    return values[:length]
+
+
+def number_rows(table: Array) -> tuple[Array, Array]:
+    """Number a table's distinct rows as they first appear. Gives each row's number, and each number's first row."""
+    rows = np.ascontiguousarray(table + 0)  # adding zero turns -0.0 into 0.0
+    keys = rows.view(np.dtype((np.void, rows.dtype.itemsize * rows.shape[1]))).ravel()
+    _, first, numbers = np.unique(keys, return_index=True, return_inverse=True)
+    return np.argsort(np.argsort(first))[numbers], np.sort(first)
+
+
+def bit_reversal(size: int) -> Array:
+    return np.arange(size).reshape([2] * (size.bit_length() - 1)).transpose().ravel()
+
+
+def is_power_of_two(number: int) -> bool:
+    return number > 0 and number & (number - 1) == 0

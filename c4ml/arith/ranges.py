@@ -1,0 +1,69 @@
+"""Integer ranges, from which every width follows, and integer arithmetic that cannot wrap."""
+
+from typing import NamedTuple, Self
+
+import numpy as np
+
+from c4ml.arith.arrays import Array
+
+MAX_CODE_BITS = 63  # lowered tensors are int64
+
+
+class Range(NamedTuple):
+    low: int
+    high: int
+
+    @classmethod
+    def of(cls, *arrays: Array) -> Self:
+        return cls(min(int(np.min(a)) for a in arrays), max(int(np.max(a)) for a in arrays))
+
+    @classmethod
+    def of_width(cls, bits: int, signed: bool) -> Self:
+        return cls(-(1 << bits - 1), (1 << bits - 1) - 1) if signed else cls(0, (1 << bits) - 1)
+
+    @property
+    def signed(self) -> bool:
+        return self.low < 0
+
+    @property
+    def signed_bits(self) -> int:
+        """The width in two's complement, whether or not the range has negative values."""
+        return max((v if v >= 0 else ~v).bit_length() for v in self) + 1
+
+    @property
+    def bits(self) -> int:
+        return self.signed_bits if self.signed else max(self.high.bit_length(), 1)
+
+    @property
+    def magnitude(self) -> int:
+        return max(-self.low, self.high)
+
+    @property
+    def full(self) -> "Range":
+        """Everything that this range's bits can hold."""
+        return Range.of_width(self.bits, self.signed)
+
+    def times(self, other: "Range") -> "Range":
+        corners = [a * b for a in self for b in other]
+        return Range(min(corners), max(corners))
+
+    def __str__(self) -> str:
+        return f"{'s' if self.signed else 'u'}{self.bits}"
+
+
+def index_bits(count: int) -> int:
+    """The width of a counter or address with `count` values."""
+    return max((count - 1).bit_length(), 1)
+
+
+def widen(codes: Array, bits: int) -> Array:
+    """The same integers, in a type that holds `bits` bits."""
+    return codes.astype(np.int64 if bits <= MAX_CODE_BITS else object, copy=False)
+
+
+def exact_matmul(left: Array, right: Array) -> Array:
+    bound = Range.of(left).magnitude * Range.of(right).magnitude * left.shape[-1]
+    if bound < 2**53:  # float64 is exact here, and far faster
+        return (left.astype(float) @ right.astype(float)).astype(np.int64)
+    bits = bound.bit_length() + 1
+    return widen(left, bits) @ widen(right, bits)

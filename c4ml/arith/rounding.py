@@ -1,0 +1,57 @@
+"""qonnx's rounding modes, on real values and on integers."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+
+import numpy as np
+
+from c4ml.arith.arrays import Array
+
+MODES: dict[str, Callable[[Array], Array]] = {
+    "ROUND": np.round,
+    "FLOOR": np.floor,
+    "CEIL": np.ceil,
+    "UP": lambda x: np.sign(x) * np.ceil(np.abs(x)),
+    "DOWN": np.trunc,
+    "HALF_UP": lambda x: np.sign(x) * np.floor(np.abs(x) + 0.5),
+    "HALF_DOWN": lambda x: np.sign(x) * np.ceil(np.abs(x) - 0.5),
+    "SIGN": lambda x: np.floor(x + 0.5),  # a bipolar code: 0 and 1 stand for -1 and +1, and the tie goes up
+}
+
+
+def snap(positions: Array) -> Array:
+    """Put back on its rounding edge a value that only float64's error moved off it."""
+    edges = np.round(positions * 2) / 2
+    with np.errstate(invalid="ignore"):
+        return np.where(np.abs(positions - edges) <= 2.0**-40 + 2.0**-50 * np.abs(positions), edges, positions)
+
+
+@dataclass(frozen=True)
+class Quantizer:
+    """Turns a position, counted in steps, into a code."""
+
+    low: float = -np.inf
+    high: float = np.inf
+    rounding: str = "ROUND"
+
+    def __call__(self, positions: Array) -> Array:
+        return MODES[self.rounding](np.clip(snap(positions), self.low, self.high))
+
+
+def shift_round(values: Array, shift: int, rounding: str = "ROUND") -> Array:
+    """Integers divided by 2**shift."""
+    if shift == 0:
+        return values
+    floor = values >> shift
+    rest, half, negative = values - (floor << shift), 1 << shift - 1, values < 0
+    round_up = {
+        "FLOOR": lambda: rest < 0,
+        "CEIL": lambda: rest > 0,
+        "UP": lambda: (rest > 0) & ~negative,
+        "DOWN": lambda: (rest > 0) & negative,
+        "ROUND": lambda: (rest > half) | ((rest == half) & (floor & 1 == 1)),
+        "HALF_UP": lambda: (rest > half) | ((rest == half) & ~negative),
+        "HALF_DOWN": lambda: (rest > half) | ((rest == half) & negative),
+        "SIGN": lambda: rest >= half,
+    }[rounding]()
+    return floor + round_up.astype(floor.dtype)

@@ -1,0 +1,75 @@
+"""What every hardware block provides."""
+
+from abc import abstractmethod
+from collections.abc import Collection, Iterator
+from dataclasses import dataclass
+from typing import ClassVar
+
+from onnx import TensorProto
+
+from c4ml.blocks.cost import Cost
+from c4ml.blocks.stream import Format, Layout, Timing
+from c4ml.graph import Operation
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class Lowered(Operation):
+    domain: ClassVar[str] = "c4ml.blocks"
+    element_type: ClassVar[int] = TensorProto.INT64
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class Block(Lowered):
+    """Turns streams of codes into one. `evaluate` works on [samples, size] and is the same for every folding."""
+
+    template: ClassVar[str]  # in hdl_templates/, and the stem of the block's name
+    follows_neighbours: ClassVar[bool] = False  # whether any layout suits it
+
+    takes: tuple[Format, ...]
+    gives: Format
+    in_dsps: tuple[int, ...] = ()  # for each entry of the cost's multipliers, how many of its sets are in DSPs
+
+    @property
+    @abstractmethod
+    def formula(self) -> str: ...
+
+    @property
+    @abstractmethod
+    def in_layouts(self) -> tuple[Layout, ...]: ...
+
+    @property
+    @abstractmethod
+    def out_layout(self) -> Layout: ...
+
+    @abstractmethod
+    def timing(self) -> Timing: ...
+
+    @abstractmethod
+    def cost(self) -> Cost: ...
+
+    @property
+    def cycles(self) -> int:
+        """`timing().steps`, which a block with many foldings works out more cheaply."""
+        return self.timing().steps
+
+    @property
+    def folding(self) -> str:
+        return f"lanes={self.out_layout.lanes}"
+
+    def foldings(self, interval: int, neighbours: Collection[Layout]) -> Iterator["Block"]:
+        """Blocks with the same function that may meet the interval. The fastest there is must be among them."""
+        yield self
+
+    @property
+    def in_widths(self) -> list[int]:
+        return [taken.bits * layout.lanes for taken, layout in zip(self.takes, self.in_layouts, strict=True)]
+
+    @property
+    def out_width(self) -> int:
+        return self.gives.bits * self.out_layout.lanes
+
+
+def lane_counts(row: int, most_beats: int) -> list[int]:
+    """A few numbers of lanes that carry a row in `most_beats` beats: the least, and those above that divide it."""
+    least = -(-row // max(most_beats, 1))
+    return sorted({least, row, *[lanes for lanes in range(least, min(row, 8 * least) + 1) if row % lanes == 0][:4]})

@@ -1,0 +1,63 @@
+"""Estimates of area in six-input LUTs. They steer the choices; only synthesis measures."""
+
+from dataclasses import dataclass
+from typing import NamedTuple
+
+from c4ml.arith.arrays import ceil_div
+
+HARD_CELL_LUTS = 200  # a DSP or an 18-kbit RAM
+# The signed operands of one DSP, and the bits that each further DSP adds to an operand.
+DSP_SHAPES = {"generic": (25, 18, 17), "xc7": (25, 18, 17), "ecp5": (18, 18, 17), "ice40": (16, 16, 15)}
+_RAM_SHAPES = ((512, 36), (1024, 18), (2048, 9), (4096, 4), (8192, 2), (16384, 1))
+
+
+class Memory(NamedTuple):
+    depth: int
+    width: int
+    writable: bool = False
+    copies: int = 1
+
+    @property
+    def bits(self) -> int:
+        return self.depth * self.width * self.copies if self.depth > 1 else 0
+
+    @property
+    def luts(self) -> float:
+        if self.depth <= 1:
+            return 0
+        blocks = min(ceil_div(self.depth, depth) * ceil_div(self.width, width) for depth, width in _RAM_SHAPES)
+        per_bit = max(self.depth / 48, 0.7) if self.writable else max(self.depth / 56, min(self.depth / 8, 1))
+        return self.copies * min(self.width * per_bit, blocks * HARD_CELL_LUTS)
+
+
+class Multipliers(NamedTuple):
+    """`count` sets of `copies` multipliers. A set goes to DSPs or to LUTs as a whole."""
+
+    a_bits: int
+    b_bits: int
+    luts: float  # for one, without a DSP
+    count: int = 1
+    copies: int = 1
+
+    def dsps(self, target: str) -> int:
+        """For one set."""
+        wide, narrow, step = DSP_SHAPES[target]
+        a, b = sorted((self.a_bits, self.b_bits), reverse=True)
+        return self.copies * (1 + ceil_div(max(a - wide, 0), step)) * (1 + ceil_div(max(b - narrow, 0), step))
+
+
+def general_multipliers(a_bits: int, b_bits: int, count: int = 1, copies: int = 1) -> Multipliers:
+    """Instances of the `multiply` cell."""
+    return Multipliers(a_bits, b_bits, 1.5 * a_bits * b_bits, count, copies)
+
+
+@dataclass(frozen=True)
+class Cost:
+    luts: float
+    memories: tuple[Memory, ...] = ()
+    multipliers: tuple[Multipliers, ...] = ()
+
+    def area(self, target: str = "generic", dsp_price: float = HARD_CELL_LUTS) -> float:
+        """With each multiplier where it is cheaper."""
+        products = sum(m.count * min(m.luts * m.copies, m.dsps(target) * dsp_price) for m in self.multipliers)
+        return self.luts + products + sum(memory.luts for memory in self.memories)

@@ -1,0 +1,176 @@
+"""A constant matrix, folded: `pe` neurons at a time each take `simd` inputs, with the weights in memory.
+
+A beat of inputs stays while every neuron meets it. So no input vector is buffered, and the results follow the last input.
+"""
+
+from collections.abc import Collection, Iterator
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import ClassVar
+
+import numpy as np
+
+from c4ml.arith.adders import AdderGraph, Term
+from c4ml.arith.arrays import Array, ceil_div, divisors
+from c4ml.arith.ranges import Range
+from c4ml.blocks.adder_pipeline import Stage, pipeline_stages, stages_for
+from c4ml.blocks.banded import Banded, is_banded
+from c4ml.blocks.base import Block, lane_counts
+from c4ml.blocks.cost import Cost, Memory, Multipliers
+from c4ml.blocks.linear_map import LinearMap
+from c4ml.blocks.stream import Layout, Timing
+from c4ml.blocks.unrolled import Unrolled
+
+_MOST_UNROLLED = 1 << 18  # weights that are worth trying to unroll while a folding is fast enough
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class Dense(LinearMap):
+    template: ClassVar[str] = "dense"
+
+    bipolar: bool  # every weight is 1 or -1, is stored as one bit, and multiplies by XNOR
+    simd: int = 1
+    pe: int = 1
+    vectors: int = 1  # groups side by side; more than one only if `simd` and `pe` cover a group
+
+    @property
+    def in_beats(self) -> int:
+        return ceil_div(self.weights.shape[1], self.simd)
+
+    @property
+    def folds(self) -> int:
+        return ceil_div(self.weights.shape[2], self.pe)
+
+    @property
+    def turns(self) -> int:
+        return ceil_div(self.weights.shape[0], self.vectors)
+
+    @property
+    def words(self) -> int:
+        return self.turns * self.in_beats * self.folds
+
+    @property
+    def cycles(self) -> int:
+        return self.passes * self.words
+
+    @property
+    def folding(self) -> str:
+        return f"simd={self.simd} pe={self.pe}" + f" vectors={self.vectors}" * (self.vectors > 1)
+
+    def _layout(self, length: int, lanes: int) -> Layout:
+        return Layout.of(length * (len(self.weights) if self.vectors > 1 else 1), lanes * self.vectors)
+
+    @property
+    def in_layouts(self) -> tuple[Layout, ...]:
+        return (self._layout(self.weights.shape[1], self.simd),)
+
+    @property
+    def out_layout(self) -> Layout:
+        return self._layout(self.weights.shape[2], self.pe)
+
+    @property
+    def stored(self) -> Range:
+        return Range(0, 1) if self.bipolar else Range(min(self.weight_range.low, 0), max(self.weight_range.high, 0))
+
+    def _folded_weights(self) -> Array:
+        """[turn, beat, fold, vector, pe, simd], padded with zeros."""
+        shape = (self.turns, self.vectors, self.in_beats, self.simd, self.folds, self.pe)
+        padding = [(0, a * b - size) for a, b, size in zip(shape[::2], shape[1::2], self.weights.shape, strict=True)]
+        return np.pad(self.weights, padding).reshape(shape).transpose(0, 2, 4, 1, 5, 3)
+
+    @property
+    def weight_table(self) -> Array:
+        words = self._folded_weights().reshape(self.words, -1)
+        return (words < 0).astype(np.int64) if self.bipolar else words
+
+    @property
+    def start_table(self) -> Array:
+        """Each sum's first value. Inverting a code is not quite negating it, and this makes up the difference."""
+        full = self.takes[0].codes.full
+        negatives = (self._folded_weights() < 0).sum(axis=(1, 5)).reshape(self.turns * self.folds, -1)
+        return negatives * -(full.low + full.high)
+
+    @property
+    def dsp_lanes(self) -> int:
+        return sum(self.in_dsps)
+
+    @property
+    def splits_weight(self) -> bool:
+        """A product in LUTs is one row for each bit of its narrower operand."""
+        return self.stored.bits <= self.takes[0].bits
+
+    def _rows(self, lane: int) -> list[tuple[int, Range, bool]]:
+        """The shift, the range and the sign of each term of a lane's product."""
+        x, w = self.takes[0].codes, self.stored
+        if self.bipolar or lane < self.dsp_lanes:
+            return [(0, x.full if self.bipolar else x.times(w), False)]
+        split, whole = (w, x) if self.splits_weight else (x, w)
+        row = whole.times(Range(0, 1))
+        return [(bit, row, split.signed and bit == split.bits - 1) for bit in range(split.bits)]
+
+    @cached_property
+    def terms(self) -> list[tuple[int, int, Range, bool]]:
+        return [(lane, *row) for lane in range(self.simd) for row in self._rows(lane)]
+
+    @cached_property
+    def graph(self) -> AdderGraph:
+        graph = AdderGraph([codes for _, _, codes, _ in self.terms])
+        graph.add_output(Term(node, shift, negative) for node, (_, shift, _, negative) in enumerate(self.terms))
+        return graph
+
+    @cached_property
+    def tree_stages(self) -> list[Stage]:
+        return pipeline_stages(self.graph, stages_for(self.graph.depth))
+
+    @property
+    def dot_stages(self) -> int:
+        return (self.dsp_lanes > 0) + len(self.tree_stages)
+
+    def timing(self) -> Timing:
+        steps = np.arange(self.in_beats * self.folds)
+        vector = Timing.lockstep(
+            len(steps), (steps[:: self.folds],), steps[-self.folds :], self.dot_stages + 2, holds=1
+        )
+        return vector.repeated(self.passes * self.turns)
+
+    def cost(self) -> Cost:
+        neurons, x, w = self.vectors * self.pe, self.takes[0].codes, self.stored
+        accumulates = self.in_beats > 1
+        memories = (
+            Memory(self.words, neurons * self.simd * w.bits),
+            Memory(self.folds * accumulates, neurons * self.sum_bits, writable=True),
+        )
+        control = neurons * self.sum_bits * 1.5 * (accumulates or self.bipolar) + 4 * self.words.bit_length() + 8
+        if self.bipolar:
+            return Cost(control + neurons * self.simd * (1.5 * x.bits + 0.5), memories)
+        rows, row_bits = sorted((x.bits, w.bits))
+        adder = x.bits + w.bits + 1  # that a product in a DSP still needs
+        products = Multipliers(x.signed_bits, w.signed_bits, rows * (1.5 * row_bits + 1) - adder, self.simd, neurons)
+        return Cost(control + neurons * self.simd * adder, memories, (products,))
+
+    def pinned(self, interval: int, simd: int | None, pe: int | None) -> Iterator[Block]:
+        """The foldings that have a user's `simd` or `pe`. With one given, the other is what the interval needs."""
+        groups, rows, columns = self.weights.shape
+        budget = interval // (self.passes * groups)
+        simds = [simd] if simd else lane_counts(rows, budget // ceil_div(columns, pe or 1))
+        for lanes in simds:
+            for neurons in [pe] if pe else lane_counts(columns, budget // ceil_div(rows, lanes)):
+                yield replace(self, simd=lanes, pe=neurons)
+
+    def unrolled(self, interval: int) -> Iterator[Block]:
+        return (self.reshaped(Unrolled, copies=copies) for copies in lane_counts(self.passes, interval))
+
+    def foldings(self, interval: int, neighbours: Collection[Layout]) -> Iterator[Block]:
+        groups, rows, columns = self.weights.shape
+        budget = interval // (self.passes * groups)
+        simds = {ceil_div(rows, beats) for beats in range(1, min(rows, budget) + 1)}
+        for simd in sorted(simds | {layout.lanes for layout in neighbours if layout.lanes <= rows}):
+            least = ceil_div(columns, max(budget // ceil_div(rows, simd), 1))
+            for pe in sorted({least, next(pe for pe in divisors(columns) if pe >= least)}):
+                yield replace(self, simd=simd, pe=pe)
+        for vectors in lane_counts(groups, interval // self.passes):
+            yield replace(self, simd=rows, pe=columns, vectors=vectors)
+        if self.weights.size <= _MOST_UNROLLED or self.passes >= interval:
+            yield from self.unrolled(interval)
+        if is_banded(self.weights):
+            yield self.reshaped(Banded)

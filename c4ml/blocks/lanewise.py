@@ -1,0 +1,82 @@
+"""Blocks that treat each lane alone, and so work in any layout."""
+
+from abc import abstractmethod
+from collections.abc import Collection, Iterator
+from dataclasses import dataclass, replace
+from functools import cached_property
+from math import lcm
+from typing import ClassVar
+
+import numpy as np
+
+from c4ml.arith.arrays import Array, divisors, number_rows
+from c4ml.arith.sequence import Sequence, fit_sequence
+from c4ml.blocks.base import Block
+from c4ml.blocks.stream import Layout, Timing
+
+ONE_LANE = Layout(1, 1)
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class Lanewise(Block):
+    follows_neighbours: ClassVar[bool] = True
+
+    layout: Layout = ONE_LANE
+
+    @property
+    @abstractmethod
+    def stages(self) -> int: ...
+
+    @property
+    def in_layouts(self) -> tuple[Layout, ...]:
+        return (self.layout,) * len(self.takes)
+
+    @property
+    def out_layout(self) -> Layout:
+        return self.layout
+
+    @property
+    def cycles(self) -> int:
+        return self.layout.beats(self.gives.size)
+
+    def timing(self) -> Timing:
+        return Timing.beat_for_beat(self.cycles, self.stages, len(self.takes))
+
+    def foldings(self, interval: int, neighbours: Collection[Layout]) -> Iterator[Block]:
+        size = self.gives.size
+        lanes = next(lanes for lanes in divisors(size) if size <= lanes * interval)
+        own = {Layout(lanes, lanes), Layout.of(size, -(-size // interval)), Layout(size, size)}
+        return (replace(self, layout=layout) for layout in sorted({*own, *neighbours}) if size % layout.row == 0)
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class Requantizer(Lanewise):
+    """A function of one code, with parameters for each channel."""
+
+    channels: Array  # the channel of each position, for one period of the stream
+
+    @property
+    def channel_at(self) -> Array:
+        return np.resize(self.channels, self.gives.size)
+
+    @cached_property
+    def _rows(self) -> tuple[Array, Array]:
+        period = lcm(len(self.channels), self.layout.row)
+        positions = self.layout.positions(period)
+        beats = np.resize(self.channels, period)[np.where(positions < 0, positions[0], positions)]
+        numbers, first = number_rows(beats)
+        return numbers, beats[first]
+
+    @property
+    def row_sequence(self) -> Sequence:
+        """Beats whose lanes hold the same channels share a row of parameters. This gives each beat's row."""
+        return fit_sequence(self._rows[0])
+
+    @property
+    def row_channels(self) -> Array:
+        """[rows, lanes]"""
+        return self._rows[1]
+
+    @property
+    def rows(self) -> int:
+        return len(self.row_channels)

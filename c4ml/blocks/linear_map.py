@@ -1,0 +1,45 @@
+"""What the three shapes of a constant matrix share: folded, unrolled and banded."""
+
+from dataclasses import dataclass, fields
+from typing import Any, TypeVar
+
+import numpy as np
+
+from c4ml.arith.arrays import Array
+from c4ml.arith.ranges import Range, exact_matmul
+from c4ml.blocks.base import Block
+
+Shape = TypeVar("Shape", bound="LinearMap")
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class LinearMap(Block):
+    """Vectors of K codes take turns among the groups' matrices. Sums are modular, and as wide as the result."""
+
+    weights: Array  # [groups, K, N]
+    weight_range: Range
+    limits: Array  # [groups, K, 2]: each input's least and greatest code
+    shift: int = 0  # low bits to drop, where the sum is too wide for a tensor
+
+    def evaluate(self, *inputs: Array) -> Array:
+        vectors = inputs[0].reshape(-1, *self.weights.shape[:2]).swapaxes(0, 1)
+        sums = exact_matmul(vectors, self.weights) >> self.shift
+        return sums.swapaxes(0, 1).reshape(len(inputs[0]), -1).astype(np.int64)
+
+    @property
+    def formula(self) -> str:
+        groups, rows, columns = self.weights.shape
+        product = f"y = x @ W, with W {rows} by {columns} of {self.weight_range}"
+        return product + f", in {groups} groups" * (groups > 1) + f", less {self.shift} low bits" * (self.shift > 0)
+
+    @property
+    def sum_bits(self) -> int:
+        return self.gives.bits + self.shift
+
+    @property
+    def passes(self) -> int:
+        """How often an inference goes through all the groups."""
+        return self.takes[0].size // (self.weights.shape[0] * self.weights.shape[1])
+
+    def reshaped(self, shape: type[Shape], **folding: Any) -> Shape:
+        return shape(**{field.name: getattr(self, field.name) for field in fields(LinearMap)}, **folding)

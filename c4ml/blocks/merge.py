@@ -1,0 +1,41 @@
+"""Interleave streams, keeping the order of each."""
+
+from dataclasses import dataclass
+from typing import ClassVar
+
+import numpy as np
+
+from c4ml.arith.arrays import Array, ceil_div
+from c4ml.arith.sequence import Sequence, fit_sequence
+from c4ml.blocks.cost import Cost
+from c4ml.blocks.gather import Gather
+from c4ml.blocks.stream import Timing
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class Merge(Gather):
+    template: ClassVar[str] = "merge"
+
+    @property
+    def formula(self) -> str:
+        return f"y = {len(self.takes)} streams in turn"
+
+    @property
+    def sources(self) -> Array:
+        return np.searchsorted(np.cumsum(self.period_beats), self.beat_index, side="right")
+
+    @property
+    def source_sequence(self) -> Sequence:
+        return fit_sequence(self.sources)
+
+    @property
+    def cycles(self) -> int:
+        return self.layout.beats(self.gives.size)
+
+    def timing(self) -> Timing:
+        takes = tuple(np.flatnonzero(self.sources == source) for source in range(len(self.takes)))
+        steps = len(self.beat_index)
+        return Timing.lockstep(steps, takes, np.arange(steps), depth=1, holds=1).repeated(self.periods)
+
+    def cost(self) -> Cost:
+        return Cost(self.out_width * ceil_div(len(self.takes), 4) + 3 * len(self.beat_index).bit_length() + 6)

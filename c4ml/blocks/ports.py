@@ -1,0 +1,88 @@
+"""The design's AXI4-Stream ports, where a model's tensor meets a stream."""
+
+from dataclasses import dataclass
+from typing import ClassVar
+
+import numpy as np
+
+from c4ml.arith.arrays import Array, ceil_div
+from c4ml.blocks.base import Block
+from c4ml.blocks.cost import Cost
+from c4ml.blocks.stream import Layout, Timing
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class Port(Block):
+    name: str
+    shape: tuple[int, ...]
+    order: tuple[int, ...]
+    scale: Array
+    offset: Array
+    lanes: int = 1
+    lane_bits: int = 64
+
+    @property
+    def in_layouts(self) -> tuple[Layout, ...]:
+        return (self.out_layout,)
+
+    @property
+    def out_layout(self) -> Layout:
+        return Layout.of(self.gives.size, self.lanes)
+
+    @property
+    def beats(self) -> int:
+        return self.out_layout.beats(self.gives.size)
+
+    @property
+    def tdata_bits(self) -> int:
+        return 8 * ceil_div(self.lanes * self.lane_bits, 8)
+
+    def timing(self) -> Timing:
+        return Timing.beat_for_beat(self.beats, depth=0)
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class InputPort(Port):
+    template: ClassVar[str] = "input"
+
+    rounding: str  # for the host
+
+    def evaluate(self, *inputs: Array) -> Array:
+        codes, full = inputs[0].transpose(0, *np.add(self.order, 1)), self.gives.codes.full
+        low_bits = (codes.reshape(len(codes), -1) - full.low & (1 << full.bits) - 1) + full.low
+        return np.clip(low_bits, *self.gives.codes)
+
+    @property
+    def formula(self) -> str:
+        return f"y = the low {self.gives.bits} bits of each lane of {self.name}" + ", clamped" * self.clamps
+
+    @property
+    def clamps(self) -> bool:
+        return self.gives.codes != self.gives.codes.full
+
+    @property
+    def in_widths(self) -> list[int]:
+        return [self.tdata_bits]
+
+    def cost(self) -> Cost:
+        return Cost(self.out_width * self.clamps)
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class OutputPort(Port):
+    template: ClassVar[str] = "output"
+
+    def evaluate(self, *inputs: Array) -> Array:
+        codes = inputs[0].reshape(-1, *(self.shape[axis] for axis in self.order))
+        return codes.transpose(0, *np.argsort(self.order) + 1)
+
+    @property
+    def formula(self) -> str:
+        return f"{self.name} = x, in lanes of {self.lane_bits} bits, with tlast on every beat {self.beats}"
+
+    @property
+    def out_width(self) -> int:
+        return self.tdata_bits
+
+    def cost(self) -> Cost:
+        return Cost(2 * self.beats.bit_length())

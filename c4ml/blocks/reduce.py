@@ -1,0 +1,106 @@
+"""Sum, maximum or position of the maximum, along one axis of a stream."""
+
+from collections.abc import Collection, Iterator
+from dataclasses import dataclass, replace
+from typing import ClassVar
+
+import numpy as np
+
+from c4ml.arith.arrays import Array, ceil_div
+from c4ml.arith.ranges import Range, index_bits
+from c4ml.blocks.base import Block, lane_counts
+from c4ml.blocks.cost import Cost, Memory
+from c4ml.blocks.lanewise import ONE_LANE
+from c4ml.blocks.stream import Layout, Timing
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class Reduce(Block):
+    """[outer, length, inner] to [outer, inner]. A beat holds `groups` times `items` times `layout.lanes` codes."""
+
+    template: ClassVar[str] = "reduce"
+
+    function: str  # sum, max, argmax or argmax_last
+    length: int
+    inner: int
+    layout: Layout = ONE_LANE  # of the inner axis
+    items: int = 1  # more than one only if the whole inner axis is in a beat
+    groups: int = 1  # more than one only if every item is
+
+    def evaluate(self, *inputs: Array) -> Array:
+        x = inputs[0].reshape(len(inputs[0]), -1, self.length, self.inner)
+        if self.function == "argmax_last":
+            return (self.length - 1 - x[:, :, ::-1].argmax(axis=2)).reshape(len(x), -1)
+        return getattr(np, self.function)(x, axis=2).reshape(len(x), -1)
+
+    @property
+    def formula(self) -> str:
+        return f"y = {self.function} of each {self.length} codes that lie {self.inner} apart"
+
+    @property
+    def outer(self) -> int:
+        return self.gives.size // self.inner
+
+    @property
+    def rounds(self) -> int:
+        """The beats that feed one result."""
+        return ceil_div(self.length, self.items)
+
+    @property
+    def inner_beats(self) -> int:
+        return self.layout.beats(self.inner)
+
+    @property
+    def levels(self) -> int:
+        return (self.items - 1).bit_length()
+
+    @property
+    def place_bits(self) -> int:
+        """An argmax compares keys: a code, and below it its place."""
+        return index_bits(self.length) if self.function.startswith("argmax") else 0
+
+    def partial(self, items: int) -> Range:
+        """The range of what stands for up to `items` codes."""
+        low, high = self.takes[0].codes
+        if self.function == "sum":
+            return Range(min(low * items, 0), max(high * items, 0))
+        full = self.takes[0].codes.full
+        return Range(full.low << self.place_bits, (full.high + 1 << self.place_bits) - 1)
+
+    @property
+    def in_layouts(self) -> tuple[Layout, ...]:
+        if self.groups > 1:
+            return (Layout.of(self.takes[0].size, self.groups * self.length * self.inner),)
+        return (Layout.of(self.length * self.inner, self.items * self.inner) if self.items > 1 else self.layout,)
+
+    @property
+    def out_layout(self) -> Layout:
+        return Layout.of(self.gives.size, self.groups * self.inner) if self.groups > 1 else self.layout
+
+    @property
+    def folding(self) -> str:
+        return f"lanes={self.in_layouts[0].lanes}:{self.out_layout.lanes}"
+
+    @property
+    def cycles(self) -> int:
+        return ceil_div(self.outer, self.groups) * self.rounds * self.inner_beats
+
+    def timing(self) -> Timing:
+        steps = np.arange(self.rounds * self.inner_beats)
+        program = Timing.lockstep(len(steps), (steps,), steps[-self.inner_beats :], self.levels + 1, holds=1)
+        return program.repeated(ceil_div(self.outer, self.groups))
+
+    def cost(self) -> Cost:
+        width = self.partial(self.length).bits * self.out_layout.lanes
+        logic = width * (self.items - (self.rounds == 1)) * (1 if self.function == "sum" else 1.7)
+        partials = Memory(self.inner_beats * (self.rounds > 1), width, writable=True)
+        return Cost(logic + 2 * (self.rounds * self.inner_beats).bit_length() + 6, (partials,))
+
+    def foldings(self, interval: int, neighbours: Collection[Layout]) -> Iterator[Block]:
+        layouts = {Layout.of(self.inner, n) for n in lane_counts(self.inner, interval // (self.outer * self.length))}
+        layouts |= {layout for layout in neighbours if self.inner % layout.row == 0}
+        yield from (replace(self, layout=layout) for layout in sorted(layouts))
+        whole = replace(self, layout=Layout(self.inner, self.inner))
+        yield from (replace(whole, items=items) for items in lane_counts(self.length, interval // self.outer))
+        counts = {*lane_counts(self.outer, interval), *(n.lanes // (self.length * self.inner) for n in neighbours)}
+        yield from (replace(whole, items=self.length, groups=n) for n in sorted(counts) if 1 < n <= self.outer)

@@ -1,0 +1,39 @@
+"""Put codes in any order, repeats included, through a buffer of two periods."""
+
+from dataclasses import dataclass
+from typing import ClassVar
+
+import numpy as np
+
+from c4ml.arith.sequence import Sequence, fit_sequence
+from c4ml.blocks.cost import Cost, Memory
+from c4ml.blocks.gather import Gather
+from c4ml.blocks.stream import Timing
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class Reorder(Gather):
+    """Every input is read at least once."""
+
+    template: ClassVar[str] = "reorder"
+
+    @property
+    def formula(self) -> str:
+        return f"y = each {self.takes[0].size // self.periods} codes, rearranged into {len(self.index)}"
+
+    @property
+    def address_sequence(self) -> Sequence:
+        return fit_sequence(self.beat_index)
+
+    @property
+    def cycles(self) -> int:
+        return self.layout.beats(self.gives.size)
+
+    def timing(self) -> Timing:
+        steps, words = len(self.beat_index), self.period_beats[0]
+        needs = np.searchsorted(np.maximum.accumulate(self.beat_index), np.arange(words))
+        return Timing(steps, (needs,), (np.full(words, -steps),), np.arange(steps), 1, 1, lead=1).repeated(self.periods)
+
+    def cost(self) -> Cost:
+        words = self.period_beats[0]
+        return Cost(8 * words.bit_length() + 12, (Memory(2 * words, self.out_width, writable=True),))

@@ -1,0 +1,128 @@
+"""Width converters: the same codes in another layout."""
+
+from dataclasses import dataclass
+from functools import lru_cache
+from math import gcd, lcm
+from typing import ClassVar
+
+import numpy as np
+
+from c4ml.arith.arrays import Array, ceil_div
+from c4ml.blocks.base import Block
+from c4ml.blocks.cost import Cost
+from c4ml.blocks.stream import Format, Layout, Timing
+
+
+@lru_cache(maxsize=4096)
+def _program(source: Layout, target: Layout) -> Timing:
+    """One period. A step takes a beat if the next output needs it, and gives a beat if that completes it."""
+    period = lcm(source.row, target.row)
+    ends = [layout.positions(period).max(axis=1) for layout in (source, target)]
+    last_needed = np.searchsorted(*ends)
+    new = np.diff(last_needed, prepend=-1)
+    gives = np.cumsum(np.maximum(new, 1)) - 1
+    first_use = np.searchsorted(last_needed, np.arange(len(ends[0])))
+    takes = gives[first_use] - (last_needed[first_use] - np.arange(len(ends[0])))
+    return Timing.lockstep(int(gives[-1]) + 1, (takes,), gives, depth=1, holds=1)
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class Repack(Block):
+    source: Layout
+    target: Layout
+
+    def evaluate(self, *inputs: Array) -> Array:
+        return inputs[0]
+
+    @property
+    def formula(self) -> str:
+        return f"y = x, from {self.source.lanes} to {self.target.lanes} lanes"
+
+    @property
+    def folding(self) -> str:
+        return f"lanes={self.source.lanes}:{self.target.lanes}"
+
+    @property
+    def in_layouts(self) -> tuple[Layout, ...]:
+        return (self.source,)
+
+    @property
+    def out_layout(self) -> Layout:
+        return self.target
+
+    @property
+    def periods(self) -> int:
+        return self.gives.size // lcm(self.source.row, self.target.row)
+
+    @property
+    def cycles(self) -> int:
+        return _program(self.source, self.target).steps * self.periods
+
+    def timing(self) -> Timing:
+        return _program(self.source, self.target).repeated(self.periods)
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class Narrow(Repack):
+    """Each beat leaves in parts."""
+
+    template: ClassVar[str] = "narrow"
+
+    @property
+    def parts(self) -> int:
+        return ceil_div(self.source.lanes, self.target.lanes)
+
+    def timing(self) -> Timing:
+        program = _program(self.source, self.target)
+        last_parts = np.append(program.needs[0][1:], program.steps) - 1
+        return Timing(program.steps, program.needs, (last_parts,), program.gives, 1, 1).repeated(self.periods)
+
+    def cost(self) -> Cost:
+        return Cost(self.out_width * ceil_div(self.parts, 3) + 2 * self.parts.bit_length() + 6)
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class Widen(Repack):
+    """Beats gather side by side in the output register."""
+
+    template: ClassVar[str] = "widen"
+
+    @property
+    def parts(self) -> int:
+        return ceil_div(self.target.lanes, self.source.lanes)
+
+    def timing(self) -> Timing:
+        program = _program(self.source, self.target)
+        return Timing.lockstep(program.steps, program.needs, program.gives, depth=1, holds=0).repeated(self.periods)
+
+    def cost(self) -> Cost:
+        return Cost(self.parts + 2 * self.parts.bit_length() + 6)
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class Gearbox(Repack):
+    """Beats that straddle each other: a shifter appends each to what is left of the last."""
+
+    template: ClassVar[str] = "gearbox"
+
+    @property
+    def unit(self) -> int:
+        """The codes that always move together."""
+        return gcd(*self.source, *self.target)
+
+    def cost(self) -> Cost:
+        shifts = (self.target.lanes // self.unit - 1).bit_length()
+        return Cost((self.in_widths[0] + self.out_width) * (2 + shifts / 2) + 30)
+
+
+def _parts_align(wide: Layout, narrow: Layout) -> bool:
+    if wide.dense and narrow.row == wide.lanes:
+        return True
+    return wide.lanes % narrow.lanes == 0 and (
+        wide.row == narrow.row or (narrow.dense and wide.row % narrow.lanes == 0)
+    )
+
+
+def repack(stream: Format, source: Layout, target: Layout) -> Repack:
+    kind = Narrow if _parts_align(source, target) else Widen if _parts_align(target, source) else Gearbox
+    return kind(takes=(stream,), gives=stream, source=source, target=target)

@@ -1,0 +1,82 @@
+"""Requantize by multiplying, adding, shifting and clamping, along one line or several."""
+
+from dataclasses import dataclass
+from typing import ClassVar
+
+import numpy as np
+
+from c4ml.arith.arrays import Array, is_power_of_two
+from c4ml.arith.lines import piece_of
+from c4ml.arith.ranges import Range, widen
+from c4ml.arith.rounding import shift_round
+from c4ml.blocks.cost import Cost, Memory, Multipliers, general_multipliers
+from c4ml.blocks.threshold import Search
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class Rescale(Search):
+    template: ClassVar[str] = "rescale"
+
+    slopes: Array  # [channels, pieces]
+    intercepts: Array
+    shift: int
+    rounding: str
+    sum_bits: int  # signed; holds slope * x + intercept
+    below: bool  # whether a result can fall below the output's range
+    above: bool
+
+    def evaluate(self, *inputs: Array) -> Array:
+        channel = self.channel_at
+        piece = piece_of(self.edges, channel, inputs[0])
+        sums = widen(inputs[0], self.sum_bits + 1) * self.slopes[channel, piece] + self.intercepts[channel, piece]
+        return np.clip(shift_round(sums, self.shift, self.rounding), *self.gives.codes).astype(np.int64)
+
+    @property
+    def formula(self) -> str:
+        line = ("slope * x" if self.multiplies else f"{self.slopes.max()} * x") + " + intercept" * self.adds
+        rounded = f"{self.rounding.lower()}(({line}) / 2**{self.shift})" if self.shift else line
+        pieces = f", on one of {self.slopes.shape[1]} lines" * (self.levels > 0)
+        return (f"y = clamp({rounded})" if self.below or self.above else f"y = {rounded}") + pieces
+
+    @property
+    def multiplies(self) -> bool:
+        return not (np.ptp(self.slopes) == 0 and is_power_of_two(int(self.slopes.max())))
+
+    @property
+    def adds(self) -> bool:
+        return bool(self.intercepts.any())
+
+    @property
+    def slope_range(self) -> Range:
+        return Range.of(self.slopes)
+
+    @property
+    def intercept_range(self) -> Range:
+        return Range.of(self.intercepts)
+
+    @property
+    def fetches_slope(self) -> bool:
+        """A slope read from memory gets a stage of its own ahead of the multiplier."""
+        return self.multiplies and self.rows << self.levels > 1
+
+    @property
+    def stages(self) -> int:
+        return self.levels + self.fetches_slope + self.multiplies + self.adds + 1
+
+    def cost(self) -> Cost:
+        lanes, depth, x_bits = self.layout.lanes, self.rows << self.levels, self.takes[0].codes.signed_bits
+        logic = (
+            self.adds * self.sum_bits
+            + (self.below or self.above) * (self.gives.bits + 3)
+            + (self.rounding != "FLOOR") * 3
+        )
+        memories = [Memory(depth, self.intercept_range.bits * self.adds, copies=lanes)]
+        multipliers: tuple[Multipliers, ...] = ()
+        if self.multiplies:
+            memories.append(Memory(depth * bool(np.ptp(self.slopes)), self.slope_range.bits, copies=lanes))
+            multipliers = (general_multipliers(x_bits, self.slope_range.signed_bits, count=lanes),)
+            if depth == 1:  # only a constant's set bits cost an adder
+                ones = float(np.bitwise_count(self.slopes & (1 << self.slope_range.signed_bits) - 1).mean())
+                multipliers = (multipliers[0]._replace(luts=1.5 * x_bits * max(ones - 1, 0)),)
+        search = self.search_cost()
+        return Cost(lanes * logic + search.luts, (*memories, *search.memories), multipliers)

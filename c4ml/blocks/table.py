@@ -1,0 +1,30 @@
+"""Requantize a narrow code by looking it up."""
+
+from dataclasses import dataclass
+from typing import ClassVar
+
+from c4ml.arith.arrays import Array
+from c4ml.blocks.cost import Cost, Memory
+from c4ml.blocks.lanewise import Requantizer
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class Table(Requantizer):
+    template: ClassVar[str] = "table"
+
+    values: Array  # [channels, 2**bits], by the input's bit pattern
+
+    def evaluate(self, *inputs: Array) -> Array:
+        return self.values[self.channel_at, inputs[0] & self.values.shape[1] - 1]
+
+    @property
+    def formula(self) -> str:
+        return "y = table[x]"
+
+    @property
+    def stages(self) -> int:
+        return 1
+
+    def cost(self) -> Cost:
+        table = Memory(self.rows * self.values.shape[1], self.gives.bits, copies=self.layout.lanes)
+        return Cost(2 * self.rows.bit_length() + 2, (table,))

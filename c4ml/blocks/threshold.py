@@ -1,0 +1,73 @@
+"""Requantize by binary search among thresholds, one comparator to a bit."""
+
+from dataclasses import dataclass
+from typing import ClassVar
+
+import numpy as np
+
+from c4ml.arith.arrays import Array
+from c4ml.arith.lines import piece_of
+from c4ml.arith.ranges import Range
+from c4ml.blocks.cost import Cost, Memory
+from c4ml.blocks.lanewise import Requantizer
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class Search(Requantizer):
+    """Begins by counting the edges that a code reaches."""
+
+    edges: Array  # [channels, 2**levels - 1], sorted; one past the input's range is never reached
+
+    @property
+    def levels(self) -> int:
+        return self.edges.shape[1].bit_length()
+
+    @property
+    def edge_range(self) -> Range:
+        codes = self.takes[0].codes
+        return Range(codes.low, int(self.edges.max(initial=codes.high)))
+
+    def level_edges(self, level: int, lane: int) -> Array:
+        """The edge to compare with, for each row and each outcome of the levels before."""
+        stride = 1 << self.levels - level
+        return self.edges[self.row_channels[:, lane], stride // 2 - 1 :: stride].ravel()
+
+    def search_cost(self) -> Cost:
+        bits, lanes = self.edge_range.bits, self.layout.lanes
+        memories = tuple(Memory(self.rows << level, bits, copies=lanes) for level in range(self.levels))
+        return Cost(lanes * self.levels * bits * 0.7 + 2 * self.rows.bit_length() + 4, memories)
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class Threshold(Search):
+    template: ClassVar[str] = "threshold"
+
+    values: Array  # [channels, 2**levels]: the result for each count
+
+    def evaluate(self, *inputs: Array) -> Array:
+        return self.values[self.channel_at, piece_of(self.edges, self.channel_at, inputs[0])]
+
+    @property
+    def formula(self) -> str:
+        return f"y = value[the number of thresholds, of {self.edges.shape[1]}, that x reaches]"
+
+    @property
+    def falls(self) -> Array:
+        return (self.values[:, 0] > self.values[:, -1]).astype(np.int64)
+
+    @property
+    def counts(self) -> bool:
+        """Whether each channel's values just count up or down from one base, and need no table."""
+        rising = np.where(self.falls[:, None], self.values[:, ::-1], self.values)
+        return bool(np.all(rising == self.values.min() + np.arange(1 << self.levels)))
+
+    @property
+    def stages(self) -> int:
+        return self.levels + (not self.counts)
+
+    def cost(self) -> Cost:
+        search = self.search_cost()
+        if self.counts:
+            return search
+        table = Memory(self.rows << self.levels, self.gives.bits, copies=self.layout.lanes)
+        return Cost(search.luts, (*search.memories, table))

@@ -1,0 +1,66 @@
+"""A constant matrix as a pipelined graph of shifts and shared adders: whole vectors to a clock."""
+
+from dataclasses import dataclass
+from functools import cached_property, lru_cache
+from typing import ClassVar
+
+import numpy as np
+
+from c4ml.arith.adders import AdderGraph
+from c4ml.arith.arrays import ceil_div
+from c4ml.arith.ranges import Range
+from c4ml.arith.sharing import count_digits, shared_adders
+from c4ml.blocks.adder_pipeline import Stage, pipeline_stages, stages_for
+from c4ml.blocks.cost import Cost
+from c4ml.blocks.linear_map import LinearMap
+from c4ml.blocks.stream import Layout, Timing
+
+
+@lru_cache(maxsize=32)
+def _solve(weights: bytes, columns: int, inputs: tuple[Range, ...]) -> AdderGraph:
+    """Each pass reads the block anew from the model, and solving is the slow part of a build."""
+    return shared_adders(np.frombuffer(weights, np.int64).reshape(-1, columns), inputs)
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class Unrolled(LinearMap):
+    template: ClassVar[str] = "unrolled"
+
+    copies: int = 1
+
+    @cached_property
+    def graph(self) -> AdderGraph:
+        groups, rows, _ = self.weights.shape
+        matrix = np.einsum("gkn,gh->gkhn", self.weights, np.eye(groups, dtype=np.int64)).reshape(groups * rows, -1)
+        return _solve(
+            matrix.tobytes(), matrix.shape[1], tuple(Range(*pair) for pair in self.limits.reshape(-1, 2).tolist())
+        )
+
+    @cached_property
+    def stages(self) -> list[Stage]:
+        return pipeline_stages(self.graph, max(stages_for(self.graph.depth), 1))
+
+    @property
+    def folding(self) -> str:
+        return f"adders={self.graph.adders}" + f" copies={self.copies}" * (self.copies > 1)
+
+    @property
+    def in_layouts(self) -> tuple[Layout, ...]:
+        return (Layout.of(self.takes[0].size, self.takes[0].size // self.passes * self.copies),)
+
+    @property
+    def out_layout(self) -> Layout:
+        return Layout.of(self.gives.size, self.gives.size // self.passes * self.copies)
+
+    @property
+    def cycles(self) -> int:
+        return ceil_div(self.passes, self.copies)
+
+    def timing(self) -> Timing:
+        return Timing.beat_for_beat(self.cycles, len(self.stages))
+
+    def cost(self) -> Cost:
+        """Without solving: sharing saves about half the adders once there are a dozen columns to share among."""
+        groups, _, columns = self.weights.shape
+        adders = max(int(count_digits(self.weights).sum()) - groups * columns, 0) * (0.45 + 0.4 / columns**0.7)
+        return Cost(self.copies * adders * (self.takes[0].bits + 3.5) + 4)

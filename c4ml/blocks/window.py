@@ -1,0 +1,123 @@
+"""Slide a window along one axis of a stream, through line buffers."""
+
+from collections.abc import Collection, Iterator
+from dataclasses import dataclass, replace
+from typing import ClassVar, NamedTuple
+
+import numpy as np
+
+from c4ml.arith.arrays import Array
+from c4ml.blocks.base import Block, lane_counts
+from c4ml.blocks.cost import Cost, Memory
+from c4ml.blocks.fifo import fifo_cost
+from c4ml.blocks.gather import Mover
+from c4ml.blocks.lanewise import ONE_LANE
+from c4ml.blocks.stream import Layout, Timing
+
+
+class Tap(NamedTuple):
+    """The outputs for which a tap lies on the input, and the beats that it lets pass before each of them."""
+
+    first: int
+    last: int
+    skip_at_reset: int
+    skip_between: int
+    skip_after_last: int
+
+    @property
+    def longest_skip(self) -> int:
+        return max(self[2:])
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class Window(Mover):
+    """[periods, length, inner] to [periods, outputs, inner, kernel]. The first and the last tap meet the input."""
+
+    template: ClassVar[str] = "window"
+
+    length: int
+    outputs: int
+    kernel: int
+    stride: int
+    dilation: int
+    before: int  # padding; less than the window's span
+    pixel: int  # divides `inner`: a run of codes after which a beat may end early
+    layout: Layout = ONE_LANE
+
+    @property
+    def inner(self) -> int:
+        return self.takes[0].size // self.periods // self.length
+
+    @property
+    def inner_beats(self) -> int:
+        return self.layout.beats(self.inner)
+
+    @property
+    def _under_taps(self) -> Array:
+        starts = np.arange(self.outputs) * self.stride - self.before
+        positions = np.add.outer(starts, np.arange(self.kernel) * self.dilation)
+        return np.where((positions >= 0) & (positions < self.length), positions, -1)
+
+    @property
+    def pattern(self) -> Array:
+        positions = self._under_taps[:, None, :]
+        return np.where(positions < 0, -1, positions * self.inner + np.arange(self.inner)[:, None]).ravel()
+
+    @property
+    def formula(self) -> str:
+        return f"y[o, i, k] = x[{self.stride} * o + {self.dilation} * k - {self.before}, i], or {self.fill} outside"
+
+    @property
+    def taps(self) -> list[Tap | None]:
+        """None for a tap that only ever lies on padding."""
+        taps: list[Tap | None] = []
+        for positions in self._under_taps.T:
+            used = np.flatnonzero(positions >= 0).tolist()
+            if not used:
+                taps.append(None)
+                continue
+            start, end = positions[used[0]], positions[used[-1]]
+            skips = np.array([start, (self.stride - 1) * (len(used) > 1), self.length - 1 - end + start])
+            taps.append(Tap(used[0], used[-1], *(skips * self.inner_beats).tolist()))
+        return taps
+
+    @property
+    def line_beats(self) -> int:
+        return self.dilation * self.inner_beats
+
+    @property
+    def in_layouts(self) -> tuple[Layout, ...]:
+        return (self.layout,)
+
+    @property
+    def out_layout(self) -> Layout:
+        return Layout(self.layout.row * self.kernel, self.layout.lanes * self.kernel)
+
+    @property
+    def _positions(self) -> int:
+        """Trailing padding overlaps the next period's first inputs, so padding as such adds none."""
+        return max(self.length, (self.outputs - 1) * self.stride + 1)
+
+    @property
+    def cycles(self) -> int:
+        return self.periods * self._positions * self.inner_beats
+
+    def timing(self) -> Timing:
+        beats = self.inner_beats
+        admits = np.arange(self.length * beats) - ((self.kernel - 1) * self.dilation - self.before) * beats
+        gives = np.add.outer(np.arange(self.outputs) * self.stride * beats, np.arange(beats)).ravel()
+        return Timing(self._positions * beats, (np.maximum(admits, 0),), (admits,), gives, 1, 1).repeated(self.periods)
+
+    def cost(self) -> Cost:
+        control = self.kernel * (2 * (self.kernel * self.line_beats).bit_length() + 6) + 2 * self.outputs.bit_length()
+        lines = Memory(self.line_beats, self.in_widths[0], writable=True, copies=self.kernel - 1)
+        pointers = fifo_cost(self.line_beats, 0).luts * (self.kernel - 1) * (self.line_beats > 1)
+        return Cost(control + pointers + self.out_width * (self.before > 0) / 4, (lines,))
+
+    def foldings(self, interval: int, neighbours: Collection[Layout]) -> Iterator[Block]:
+        fastest = self.periods * self._positions
+        layouts = {layout for layout in neighbours if self.inner % layout.row == 0}
+        for row in (self.pixel, self.inner):
+            layouts |= {Layout.of(row, lanes) for lanes in lane_counts(row, interval // (fastest * self.inner // row))}
+        yield from (replace(self, layout=layout) for layout in sorted(layouts))
+        yield from self.shuffles(interval, needed=fastest > interval)

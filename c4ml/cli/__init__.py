@@ -1,0 +1,5 @@
+"""The `c4ml` command."""
+
+from c4ml.cli.commands import main
+
+__all__ = ["main"]

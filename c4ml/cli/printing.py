@@ -1,0 +1,125 @@
+"""Each command's result, for people. It is the same data that `--json` prints."""
+
+from collections.abc import Iterable, Sequence
+from itertools import groupby
+from typing import Any
+
+import numpy as np
+from rich import box
+from rich.console import Console
+from rich.table import Table
+
+_MOST_PRINTED_VALUES = 32
+
+
+def _console() -> Console:
+    """Names come from the model, so nothing in them is markup."""
+    console = Console(markup=False, highlight=False, emoji=False)
+    console.width = console.width if console.is_terminal else 160
+    return console
+
+
+def _printable(value: object) -> str:
+    return "".join(c if c.isprintable() else "?" for c in str(value))
+
+
+def _line(text: str) -> None:
+    print(_printable(text))
+
+
+def _table(headers: Sequence[str], rows: Iterable[Sequence[object]], numbers: Sequence[str] = ()) -> None:
+    table = Table(box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False)
+    for header in headers:
+        table.add_column(header, justify="right" if header in numbers else "left", overflow="fold")
+    for row in rows:
+        table.add_row(*map(_printable, row))
+    _console().print(table)
+    print()
+
+
+def print_design(manifest: dict[str, Any]) -> None:
+    counts = {"cycles": "cycles", "multipliers": "multipliers", "DSPs": "dsps", "memory bits": "memory_bits"}
+    blocks = manifest["blocks"]
+    rows = [
+        [
+            b["name"],
+            b["node"][-32:],
+            f"{','.join(b['takes'])} > {b['gives']}",
+            b["folding"],
+            *(b[key] or "" for key in counts.values()),
+        ]
+        for b in blocks
+    ]
+    totals = ["total", "", "", "", "", *(sum(block[key] for block in blocks) for key in list(counts.values())[1:])]
+    _table(["block", "node", "format", "folding", *counts], [*rows, totals], list(counts))
+    for exact, stretches in groupby(manifest["stretches"], key=lambda stretch: stretch["exact"]):
+        nodes = ", ".join(stretch["node"] for stretch in stretches)
+        _line(f"{'Exact' if exact else 'Approximate, within a step,'} up to: {nodes}")
+    for note in manifest["notes"]:
+        _line(f"Note: {note}")
+    timing = f"latency {manifest['latency_cycles']} cycles, interval {manifest['interval_cycles']} cycles"
+    _line(f"Wrote {manifest['top']} to {manifest['folder']}: {timing}.")
+
+
+def print_report(report: dict[str, Any]) -> None:
+    _line(
+        f"Verilog against the lowered graph, bit for bit ({report['simulator']}, {report['simulated_samples']} samples):"
+    )
+    for test, passed in report["tests"].items():
+        _line(f"  {test}: {'passed' if passed else 'FAILED'}")
+    if report["interval_cycles"] is not None:
+        _line(f"  latency {report['latency_cycles']} cycles, interval {report['interval_cycles']:g} cycles")
+    _line(f"Lowered graph against the model ({report['compared_samples']} samples):")
+    rows = [
+        [
+            entry["tensor"],
+            label or ("exact" if entry["exact"] else "approximate"),
+            f"{entry['equal']:.2%}",
+            f"{entry['worst_steps']:g}",
+            f"{entry['mean_steps']:+.4f}",
+            "" if entry["sqnr_db"] is None else f"{entry['sqnr_db']:.1f}",
+        ]
+        for label, key in (("", "stretches"), ("end to end", "end_to_end"))
+        for entry in report[key]
+    ]
+    figures = ["equal", "worst error, steps", "mean error, steps", "SQNR, dB"]
+    _table(["tensor", "stretch", *figures], rows, figures)
+    if report["waves"]:
+        _line(f"Waves: {report['waves']}")
+    _line("Passed." if report["passed"] else "FAILED: " + "; ".join(report["failures"]))
+
+
+def print_results(result: dict[str, Any]) -> None:
+    for name, samples in result["outputs"].items():
+        for label, sample in zip(result["samples"], samples, strict=True):
+            values = np.ravel(sample)
+            shown = " ".join(f"{value:.6g}" for value in values[:_MOST_PRINTED_VALUES])
+            shown += " ..." * (len(values) > _MOST_PRINTED_VALUES)
+            scores = len(values) > 1 and np.squeeze(sample).ndim == 1
+            _line(f"{label}: {name} = [{shown}]" + f", argmax {values.argmax()}" * scores)
+    if result["saved"]:
+        _line(f"Saved {result['saved']}.")
+
+
+def print_ops(result: dict[str, Any]) -> None:
+    def kind(entry: dict[str, str]) -> tuple[str, str]:
+        return entry["group"], entry["limits"]
+
+    groups = groupby(sorted(result["ops"], key=kind), key=kind)
+    _table(
+        ["group", "ops", "limits"],
+        ([group, ", ".join(e["op"] for e in ops), limits] for (group, limits), ops in groups),
+    )
+    _line("Any other standard op is supported where its operands are constant.")
+
+
+def print_tools(result: dict[str, Any]) -> None:
+    tools = result["tools"]
+    _table(
+        ["tool", "for", "status", "path"],
+        ([t["name"], t["purpose"], t["problem"] or t["version"], t["path"] or ""] for t in tools),
+    )
+    for tool in tools:
+        if tool["problem"]:
+            _line(f"To get {tool['name']}: {tool['remedy']}")
+    _line("`build` needs none of these. `verify` and `run` need one simulator.")

@@ -1,0 +1,60 @@
+"""From a model to the files of its design."""
+
+import json
+from collections.abc import Callable
+from pathlib import Path
+
+from onnx import ModelProto
+from qonnx.transformation.base import Transformation
+
+from c4ml.emit.manifest import make_manifest
+from c4ml.emit.verilog import environment, render_verilog
+from c4ml.errors import C4mlError
+from c4ml.folder import MANIFEST, digest, npz_bytes, write_new_file
+from c4ml.graph import Graph
+from c4ml.options import Options
+from c4ml.passes.base import wrap
+from c4ml.passes.order import design_passes, model_passes
+from c4ml.resources import BENCH
+from c4ml.verification.stimulus import bench_vectors, make_stimulus, simulated_samples
+
+Observer = Callable[[str, ModelProto], None]
+
+
+def saver(folder: Path) -> Observer:
+    """Saves the model after each pass, as it goes, so that a failed build leaves the graphs that led to it."""
+    if folder.exists() and (not folder.is_dir() or any(folder.iterdir())):
+        raise C4mlError(f"{folder} is not an empty folder. Choose a new one for the passes.")
+    names: list[str] = []
+
+    def save(name: str, model: ModelProto) -> None:
+        names.append(name)
+        write_new_file(folder / f"{len(names):02}_{name}.onnx", model.SerializeToString())
+
+    return save
+
+
+def _run(passes: list[Transformation], model: ModelProto, observe: Observer | None) -> ModelProto:
+    for transformation in passes:
+        model = wrap(model).transform(transformation, make_deepcopy=False, cleanup=False).model
+        if observe:
+            observe(type(transformation).__name__, model)
+    return model
+
+
+def compile_files(model: ModelProto, options: Options, observe: Observer | None = None) -> dict[str, bytes]:
+    source = _run(model_passes(options), model, observe)
+    files = {"source.onnx": source.SerializeToString()}
+    lowered = _run(design_passes(options, source), source, observe)
+    files["lowered.onnx"] = lowered.SerializeToString()
+
+    graph = Graph.from_model(lowered)
+    rtl = render_verilog(graph, options.name)
+    manifest = make_manifest(graph, options.name, options.target, [path for path in rtl if path.endswith(".v")])
+    files |= {path: text.encode() for path, text in rtl.items()}
+    files |= {f"sim/{path.name}": path.read_bytes() for path in sorted(BENCH.glob("*.py"))}
+    stimulus = make_stimulus(graph, seed=0, at_least=simulated_samples(graph))
+    files["sim/vectors.npz"] = npz_bytes(bench_vectors(graph, stimulus.first(min(simulated_samples(graph), 8))))
+    files["README.md"] = environment().get_template("README.md.j2").render(manifest).encode()
+    manifest["files"] = {path: digest(content) for path, content in sorted(files.items())}
+    return {MANIFEST: (json.dumps(manifest, indent=1) + "\n").encode(), **files}

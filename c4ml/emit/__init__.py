@@ -1,0 +1,1 @@
+"""A scheduled graph as files: Verilog, the manifest and the README."""

@@ -1,0 +1,72 @@
+"""`manifest.json`: a design's ports and timing for programs, and what `build` prints."""
+
+from typing import Any
+
+from c4ml.arith.arrays import Array
+from c4ml.blocks.base import Block
+from c4ml.blocks.checkpoint import Accuracy, Checkpoint
+from c4ml.blocks.ports import InputPort, Port
+from c4ml.emit.verilog import instance_name, ports_of
+from c4ml.graph import Graph
+from c4ml.schedule.network import Network
+
+FORMAT = 1
+
+
+def _numbers(values: Array) -> Any:
+    return values.item() if values.size == 1 else values.tolist()
+
+
+def _port(tensor: str, port: Port) -> dict[str, Any]:
+    entry = {
+        "tensor": tensor,
+        "port": port.name,
+        "shape": list(port.shape),
+        "order": list(port.order),
+        "lanes": port.lanes,
+        "lane_bits": port.lane_bits,
+        "bits": port.gives.bits,
+        "signed": port.gives.codes.signed,
+        "scale": _numbers(port.scale),
+        "offset": _numbers(port.offset),
+    }
+    if isinstance(port, InputPort):
+        entry |= {"min": port.gives.low, "max": port.gives.high, "rounding": port.rounding}
+    return entry
+
+
+def _block(name: str, origin: str, block: Block, target: str) -> dict[str, Any]:
+    cost = block.cost()
+    return {
+        "name": instance_name(name, block),
+        "kind": block.template,
+        "node": origin,
+        "takes": [str(stream.codes) for stream in block.takes],
+        "gives": str(block.gives.codes),
+        "folding": block.folding,
+        "cycles": block.cycles,
+        "multipliers": sum(m.count * m.copies for m in cost.multipliers),
+        "dsps": sum(count * m.dsps(target) for count, m in zip(block.in_dsps, cost.multipliers, strict=True)),
+        "memory_bits": sum(memory.bits for memory in cost.memories),
+    }
+
+
+def make_manifest(graph: Graph, top: str, target: str, sources: list[str]) -> dict[str, Any]:
+    network, (inputs, outputs) = Network(graph), ports_of(graph)
+    return {
+        "format": FORMAT,
+        "top": top,
+        "sources": sources,
+        "latency_cycles": graph.latency,
+        "interval_cycles": graph.interval,
+        "inputs": [_port(*pair) for pair in zip(graph.inputs, inputs, strict=True)],
+        "outputs": [_port(*pair) for pair in zip(graph.outputs, outputs, strict=True)],
+        "target": target,
+        "blocks": [_block(name, network.nodes[name].origin, block, target) for name, block in network.blocks.items()],
+        "stretches": [
+            {"tensor": node.op.tensor, "node": node.origin, "exact": node.op.accuracy < Accuracy.APPROXIMATE}
+            for node in graph.nodes
+            if isinstance(node.op, Checkpoint)
+        ],
+        "notes": graph.notes,
+    }

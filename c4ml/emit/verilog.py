@@ -1,0 +1,103 @@
+"""Render a scheduled graph: a module for each block, the cells they share, and the top that joins them."""
+
+from dataclasses import dataclass
+from functools import cache
+from typing import Any, NamedTuple
+
+from jinja2 import Environment, FileSystemLoader, StrictUndefined
+
+from c4ml.arith.ranges import Range, index_bits
+from c4ml.blocks.adder_pipeline import LEVELS_PER_STAGE
+from c4ml.blocks.base import Block
+from c4ml.blocks.ports import InputPort, OutputPort, Port
+from c4ml.emit import expressions
+from c4ml.graph import Graph
+from c4ml.resources import TEMPLATES
+from c4ml.schedule.network import Edge, Network
+
+
+@cache
+def environment() -> Environment:
+    templates = Environment(
+        loader=FileSystemLoader(TEMPLATES),
+        undefined=StrictUndefined,
+        trim_blocks=True,
+        lstrip_blocks=True,
+        keep_trailing_newline=True,
+    )
+    helpers = ("literal", "extract", "extend_lanes", "hex_words", "wide_literal", "numbered", "plain_text")
+    templates.globals |= {name: getattr(expressions, name) for name in helpers}
+    templates.globals |= {"Range": Range, "index_bits": index_bits, "levels_per_stage": LEVELS_PER_STAGE}
+    return templates
+
+
+class Wires(NamedTuple):
+    valid: str
+    ready: str
+    data: str
+
+
+@dataclass(frozen=True)
+class Instance:
+    name: str
+    module: str
+    block: Block
+    sources: list[Wires]
+    readers: int
+
+
+class _Renderer:
+    def __init__(self, top: str) -> None:
+        self.top = top
+        self.files: dict[str, str] = {}
+
+    def module(self, template: str, module: str, **context: Any) -> str:
+        """Templates call back for the modules and the data that they need."""
+
+        def child(template: str, suffix: str, **more: Any) -> str:
+            return self.module(template, f"{module}_{suffix}", **(context | more))
+
+        if (path := f"rtl/{module}.v") not in self.files:
+            source = environment().get_template(f"{template}.v.j2")
+            self.files[path] = source.render(context, module=module, child=child, cell=self.cell, data_file=self.data)
+        return module
+
+    def cell(self, name: str) -> str:
+        return self.module(f"cells/{name}", f"{self.top}_{name}")
+
+    def data(self, name: str, words: list[str]) -> str:
+        self.files[path := f"rtl/{name}.hex"] = "\n".join(words) + "\n"
+        return path
+
+
+def instance_name(name: str, block: Block) -> str:
+    """A block goes by its result's name, which for an output is the model's own text."""
+    return block.name if isinstance(block, OutputPort) else name
+
+
+def _wires(network: Network, edge: Edge) -> Wires:
+    readers = network.out_of[edge.producer]
+    branch = readers.index(edge) if len(readers) > 1 else ""
+    return Wires(f"{edge.producer}_valid{branch}", f"{edge.producer}_ready{branch}", f"{edge.producer}_data")
+
+
+def ports_of(graph: Graph) -> tuple[list[InputPort], list[OutputPort]]:
+    """In the order of the graph's inputs and outputs."""
+    inputs = {node.inputs[0]: node.op for node in graph.nodes if isinstance(node.op, InputPort)}
+    outputs = {node.output: node.op for node in graph.nodes if isinstance(node.op, OutputPort)}
+    return [inputs[name] for name in graph.inputs], [outputs[name] for name in graph.outputs]
+
+
+def render_verilog(graph: Graph, top: str) -> dict[str, str]:
+    network, renderer, instances = Network(graph), _Renderer(top), []
+    for tensor, block in network.blocks.items():
+        name, origin = instance_name(tensor, block), expressions.plain_text(network.nodes[tensor].origin)
+        sources = [_wires(network, edge) for edge in network.into[tensor]]
+        if isinstance(block, Port) and not sources:
+            sources = [Wires(f"{block.name}_tvalid", f"{block.name}_tready", f"{block.name}_tdata")]
+        module = renderer.module(block.template, f"{top}_{name}", block=block, origin=origin)
+        instances.append(Instance(name, module, block, sources, len(network.out_of[tensor])))
+    inputs, outputs = ports_of(graph)
+    timing = {"latency": graph.latency, "interval": graph.interval}
+    renderer.module("top", top, instances=instances, inputs=inputs, outputs=outputs, **timing)
+    return dict(sorted(renderer.files.items()))

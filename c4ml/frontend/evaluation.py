@@ -1,0 +1,103 @@
+"""Run one node of a user's model, by onnx's reference implementation or by qonnx's."""
+
+import warnings
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import numpy as np
+from onnx import ModelProto, NodeProto, TensorProto, helper, numpy_helper
+from onnx.reference import ReferenceEvaluator
+from qonnx.custom_op.general.intquant import int_quant
+from qonnx.custom_op.registry import getCustomOp
+
+from c4ml.arith.arrays import Array
+from c4ml.errors import UnsupportedError
+from c4ml.frontend.loading import QONNX_DOMAIN
+
+
+def attributes_of(node: NodeProto) -> dict[str, Any]:
+    def plain(value: Any) -> Any:
+        if isinstance(value, bytes):
+            return value.decode(errors="replace")
+        return numpy_helper.to_array(value) if isinstance(value, TensorProto) else value
+
+    return {attribute.name: plain(helper.get_attribute_value(attribute)) for attribute in node.attribute}
+
+
+def threshold_axis(node: NodeProto, shape: Sequence[int], rows: int) -> int:
+    """MultiThreshold's channel axis. Without a layout, qonnx takes the last of three and finn-base the second."""
+    if "C" in (layout := attributes_of(node).get("data_layout", "")):
+        return int(layout.index("C")) if len(layout) == len(shape) else len(shape) - 1 if layout[-1] == "C" else 1
+    return 2 if len(shape) == 3 and rows in (1, shape[2]) else min(1, len(shape) - 1)
+
+
+def _int_quant(node: NodeProto, inputs: Sequence[Array], dtype: Any) -> Array:
+    """qonnx's Quant, deciding in `dtype`. The result is the exact product of code and scale."""
+    x, scale, zero, bits = (np.asarray(value, dtype) for value in inputs)
+    given = attributes_of(node)
+    options = given.get("signed", 1), given.get("narrow", 0), given.get("rounding_mode", "ROUND")
+    codes = int_quant(np.asarray(x / scale + zero), dtype(1), dtype(0), bits, *options)
+    return (codes.astype(float) - inputs[2]) * inputs[1].astype(float)
+
+
+def _dequantize(node: NodeProto, inputs: Sequence[Array | None]) -> Array:
+    codes, scale, zero = (np.asarray(0 if value is None else value, float) for value in (*inputs, None)[:3])
+    axis = attributes_of(node).get("axis", 1)
+    return (codes - along_axis(zero, axis, codes.ndim)) * along_axis(scale, axis, codes.ndim)
+
+
+def along_axis(parameter: Array, axis: int, rank: int) -> Array:
+    """A scalar or per-channel vector, shaped to broadcast along one axis."""
+    if parameter.size > 1 and parameter.ndim > 1:
+        raise UnsupportedError("blocked quantization is not supported. Use one scale to a tensor or channel")
+    return parameter.reshape(() if parameter.size == 1 else (-1, *[1] * (rank - 1 - axis % rank)))
+
+
+class Evaluator:
+    def __init__(self, model: ModelProto) -> None:
+        self.opsets = {opset.domain: opset.version for opset in model.opset_import}
+
+    def run(self, node: NodeProto, inputs: Sequence[Array | None], dtype: Any = np.float64) -> list[Array]:
+        """Floats are computed in float64 if any is given so, but a Quant decides in `dtype`."""
+        if any(value is not None and value.dtype == np.float64 for value in inputs):
+            inputs = [v.astype(float, copy=False) if v is not None and v.dtype.kind == "f" else v for v in inputs]
+        given = [value for value in inputs if value is not None]
+        with warnings.catch_warnings(), np.errstate(all="ignore"):
+            warnings.simplefilter("ignore")
+            if node.op_type in ("Quant", "IntQuant"):
+                return [np.asarray(_int_quant(node, given, dtype))]
+            if node.op_type == "DequantizeLinear":
+                return [np.asarray(_dequantize(node, inputs))]
+            if node.domain:
+                return self._run_custom(node, given)
+            return self._run_standard(node, inputs)
+
+    def _run_standard(self, node: NodeProto, inputs: Sequence[Array | None]) -> list[Array]:
+        feeds = {name: value for name, value in zip(node.input, inputs, strict=True) if name and value is not None}
+        types = {name: helper.np_dtype_to_tensor_dtype(value.dtype) for name, value in feeds.items()}
+        described = [helper.make_tensor_value_info(name, types[name], feeds[name].shape) for name in feeds]
+        results = [helper.make_empty_tensor_value_info(name) for name in node.output if name]
+        graph = helper.make_graph([node], "node", described, results)
+        # Before opset 14, onnx's batch norm takes a `momentum` attribute to mean that it is training.
+        opsets = {"": 15} if node.op_type == "BatchNormalization" else self.opsets
+        return [np.asarray(value) for value in ReferenceEvaluator(graph, opsets=opsets).run(None, feeds)]
+
+    def _run_custom(self, node: NodeProto, inputs: Sequence[Array]) -> list[Array]:
+        context = dict(zip(node.input, inputs, strict=True))
+        if node.op_type == "MultiThreshold":
+            axis, rank = threshold_axis(node, inputs[0].shape, len(inputs[1])), inputs[0].ndim
+            kept = {name: value for name, value in attributes_of(node).items() if name != "data_layout"}
+            layout = "".join("C" if index == axis else "N" for index in range(rank))
+            node = helper.make_node(
+                node.op_type, node.input, node.output, domain=QONNX_DOMAIN, data_layout=layout, **kept
+            )
+        version = 2 if node.op_type == "Trunc" and len(node.input) == 6 else 1
+        getCustomOp(node, version).execute_node(context, None)
+        return [np.asarray(context[name]) for name in node.output]
+
+    def fold(self, node: NodeProto, constants: Mapping[str, Array]) -> dict[str, Array]:
+        """A node whose inputs are all constant. Weights get the codes that qonnx gives them, in float32."""
+        if node.op_type.startswith("Random") or node.op_type in ("Bernoulli", "Multinomial", "Loop", "Scan", "If"):
+            raise UnsupportedError(f"{node.op_type} is not supported. Export the model in evaluation mode, by tracing")
+        results = self.run(node, [constants[name] if name else None for name in node.input], np.float32)
+        return dict(zip(filter(None, node.output), results, strict=False))

@@ -1,0 +1,82 @@
+"""Dense layers and convolutions."""
+
+from math import prod
+
+import numpy as np
+
+from c4ml.arith.arrays import Array
+from c4ml.errors import UnsupportedError
+from c4ml.frontend.registry import decomposes
+from c4ml.frontend.site import Site, Tensor, Value
+from c4ml.frontend.windows import window_axes
+from c4ml.primitives import Slide
+
+
+def _transposed(site: Site, value: Value) -> Value:
+    return site.move_axis(value, -1, -2) if isinstance(value, Tensor) else np.swapaxes(value, -1, -2)
+
+
+def _tensor_times_constant(site: Site, x: Tensor, weights: Array) -> Tensor:
+    if weights.ndim == 1:
+        return site.reshape(site.matrix(x, weights[:, None]), *x.shape[:-1])
+    if weights.ndim == 2:
+        return site.matrix(x, weights)
+    # A stack of matrices: each is a group, which the stream meets in turn.
+    rows = x if x.rank > 1 else site.reshape(x, 1, -1)
+    stack = np.broadcast_shapes(rows.shape[:-2], weights.shape[:-2])
+    rows = site.move_axis(site.broadcast(rows, (*stack, 1, 1)), -2, 0)
+    groups = np.broadcast_to(weights, stack + weights.shape[-2:]).reshape(-1, *weights.shape[-2:])
+    product = site.matrix(site.reshape(rows, rows.shape[0], -1), groups)
+    product = site.move_axis(site.reshape(product, rows.shape[0], *stack, -1), 0, -2)
+    return product if x.rank > 1 else site.reshape(product, *stack, -1)
+
+
+def _matmul(site: Site, left: Value | None, right: Value | None) -> Tensor:
+    if isinstance(left, Tensor) and isinstance(right, np.ndarray):
+        return _tensor_times_constant(site, left, right)
+    if not (isinstance(left, np.ndarray) and isinstance(right, Tensor)):
+        raise UnsupportedError("both of its operands depend on the model's input. Make one of them a constant")
+    x = site.move_axis(right, -1, -2) if right.rank > 1 else right
+    product = _tensor_times_constant(site, x, np.swapaxes(left, -1, -2) if left.ndim > 1 else left)
+    return site.move_axis(product, -1, -2) if min(left.ndim, right.rank) > 1 else product
+
+
+@decomposes("MatMul", limits="one operand constant")
+def _mat_mul(site: Site) -> Tensor:
+    return _matmul(site, *site.operands)
+
+
+@decomposes("XnorPopcountMatMul")
+def _xnor_popcount(site: Site) -> Tensor:
+    weights = 2.0 * site.constant(1) - 1
+    return site.affine(site.matrix(site.affine(site.tensor(), 2.0, -1.0), weights), 0.5, len(weights) / 2)
+
+
+@decomposes("Gemm", limits="A or B constant")
+def _gemm(site: Site) -> Tensor:
+    left, right = (
+        _transposed(site, operand) if operand is not None and site.attributes.get(flag) else operand
+        for operand, flag in zip(site.operands, ("transA", "transB"), strict=False)
+    )
+    product = site.affine(_matmul(site, left, right), site.attributes.get("alpha", 1.0))
+    beta, bias = site.attributes.get("beta", 1.0), (*site.operands, None)[2]
+    if isinstance(bias, Tensor):
+        return site.apply("add", product, site.affine(bias, beta))
+    return site.affine(product, bias=beta * site.constant(2, 0.0).astype(float))
+
+
+@decomposes("Conv")
+def _conv(site: Site) -> Tensor:
+    x, weights, groups = site.tensor(), site.constant(1), site.attributes.get("group", 1)
+    axes = window_axes(site, x.shape[2:], weights.shape[2:])
+    pixels = site.pad(site.move_axis(x, 1, -1), [(0, 0), *((axis.before, axis.after) for axis in axes), (0, 0)])
+    slide = Slide(
+        axes=tuple(range(1, x.rank - 1)),
+        kernel=weights.shape[2:],
+        strides=tuple(axis.stride for axis in axes),
+        dilations=tuple(axis.dilation for axis in axes),
+    )
+    windows = site.emit(slide, pixels)
+    rows = site.reshape(windows, *windows.shape[: x.rank - 1], -1)
+    product = site.matrix(rows, weights.reshape(groups, -1, prod(weights.shape[1:])).swapaxes(1, 2))
+    return site.move_axis(site.affine(product, bias=site.constant(2, 0.0)), -1, 1)

@@ -1,0 +1,108 @@
+"""Read a model and make it safe and regular: known domains, fixed shapes, sorted and named nodes."""
+
+import os
+from graphlib import CycleError, TopologicalSorter
+from pathlib import Path
+
+import onnx
+import onnx.inliner
+from onnx import ModelProto
+
+from c4ml._domains import CHISEL4ML_DOMAINS
+from c4ml.errors import C4mlError
+
+QONNX_DOMAIN = "qonnx.custom_op.general"
+_DOMAINS = {
+    **dict.fromkeys(["", "ai.onnx"], ""),
+    **dict.fromkeys([QONNX_DOMAIN, "onnx.brevitas", "finn.custom_op.general", "finn"], QONNX_DOMAIN),
+    **{domain: domain for domain in CHISEL4ML_DOMAINS},
+}
+
+
+def read_onnx(path: Path) -> ModelProto:
+    try:
+        return onnx.load(path, format="protobuf")
+    except OSError as error:
+        raise C4mlError(f"cannot read {error.filename or path}: {error.strerror}. Check the path.") from None
+    except Exception as error:  # protobuf and onnx each have their own
+        raise C4mlError(f"{path} is not a readable ONNX model ({error}). Export the model again.") from None
+
+
+def load_model(source: object) -> ModelProto:
+    """A private, regular copy of a path's model, a ModelProto or a wrapper's `.model`."""
+    if isinstance(source, str | os.PathLike):
+        model, label = read_onnx(Path(source)), str(source)
+    elif isinstance(given := getattr(source, "model", source), ModelProto):
+        model, label = ModelProto(), "the model"
+        model.CopyFrom(given)
+    else:
+        raise C4mlError(
+            f"cannot compile a {type(source).__name__}. Pass the path of an ONNX file, an onnx.ModelProto or a "
+            "ModelWrapper; export a PyTorch module with brevitas.export.export_qonnx first."
+        )
+    if not model.graph.node or not model.graph.output:
+        raise C4mlError(f"{label} holds no graph. Export the model again.")
+    if model.functions:
+        model = onnx.inliner.inline_local_functions(model)
+    _name_nodes(model)
+    _unify_domains(model)
+    _fix_inputs(model)
+    _sort_nodes(model)
+    return model
+
+
+def _name_nodes(model: ModelProto) -> None:
+    for index, node in enumerate(model.graph.node):
+        node.name = node.name or f"{node.op_type}_{index}"
+
+
+def _unify_domains(model: ModelProto) -> None:
+    """qonnx imports whatever module a domain names, so it must never see one that is not listed here."""
+    for node in model.graph.node:
+        if node.domain not in _DOMAINS:
+            raise C4mlError(
+                f"node {node.name!r}: {node.op_type!r} in domain {node.domain!r} is not supported. "
+                "`c4ml ops` lists what is."
+            )
+        node.domain = _DOMAINS[node.domain]
+    versions = {node.domain: 1 for node in model.graph.node} | {"": 13}
+    versions |= {_DOMAINS[opset.domain]: opset.version for opset in model.opset_import if opset.domain in _DOMAINS}
+    del model.opset_import[:]
+    model.opset_import.extend(onnx.helper.make_opsetid(*opset) for opset in sorted(versions.items()))
+
+
+def _fix_inputs(model: ModelProto) -> None:
+    constants = {tensor.name for tensor in model.graph.initializer}
+    for tensor in [tensor for tensor in model.graph.input if tensor.name in constants]:
+        model.graph.input.remove(tensor)
+    for tensor in model.graph.input:
+        dims = tensor.type.tensor_type.shape.dim
+        if dims and dims[0].dim_value <= 0:
+            dims[0].dim_value = 1
+        if not dims or any(dim.dim_value <= 0 for dim in dims):
+            raise C4mlError(
+                f"input {tensor.name!r} has no fixed shape. Export the model with only its batch axis dynamic."
+            )
+
+
+def _sort_nodes(model: ModelProto) -> None:
+    nodes = list(model.graph.node)
+    given = {"", *(tensor.name for tensor in (*model.graph.input, *model.graph.initializer))}
+    producers: dict[str, int] = {}
+    for index, node in enumerate(nodes):
+        for name in filter(None, node.output):
+            if name in given or producers.setdefault(name, index) != index:
+                raise C4mlError(f"node {node.name!r} writes {name!r}, which already exists. Export the model again.")
+    readers = [(f"node {node.name!r}", name) for node in nodes for name in node.input]
+    for reader, name in [*readers, *(("the graph's output", tensor.name) for tensor in model.graph.output)]:
+        if name not in given and name not in producers:
+            raise C4mlError(f"{reader} reads {name!r}, which nothing produces. Export the model again.")
+    needs = {index: [producers[n] for n in node.input if n in producers] for index, node in enumerate(nodes)}
+    if all(earlier < index for index in needs for earlier in needs[index]):
+        return
+    try:
+        order = list(TopologicalSorter(needs).static_order())
+    except CycleError as error:
+        raise C4mlError(f"node {nodes[error.args[1][0]].name!r} is in a cycle. Export the model again.") from None
+    del model.graph.node[:]
+    model.graph.node.extend(nodes[index] for index in order)

@@ -1,0 +1,70 @@
+"""Ops that only move elements. Each is run on its input's indices, to see where they go."""
+
+import numpy as np
+
+from c4ml.arith.arrays import Array
+from c4ml.errors import UnsupportedError
+from c4ml.frontend.registry import decomposes
+from c4ml.frontend.site import Site, Tensor
+
+
+@decomposes(
+    *("Reshape", "Flatten", "Squeeze", "Unsqueeze", "Transpose", "Slice", "Split", "Gather", "Expand", "Tile"),
+    *("DepthToSpace", "SpaceToDepth"),
+    integers="keeps",
+)
+def _rearrange(site: Site) -> list[Tensor]:
+    x = site.tensor()
+    settings = [None if operand is None else site.constant(i) for i, operand in enumerate(site.operands) if i]
+    results = site.evaluator.run(site.node, [x.indices().astype(float), *settings])
+    return [site.pick([x], index.astype(np.int64)) for index in results]
+
+
+@decomposes("Resize", "Upsample", limits="nearest", integers="keeps")
+def _resize(site: Site) -> Tensor:
+    mode, coordinates = site.attributes.get("mode", "nearest"), site.attributes.get("coordinate_transformation_mode")
+    if mode != "nearest" or coordinates == "tf_crop_and_resize":
+        raise UnsupportedError(f"{mode} resizing by {coordinates} is not supported. Use mode='nearest'")
+    x = site.tensor()
+    if site.opset < 11:
+        scales = site.setting("scales", 1)
+        picks = (
+            (np.arange(int(size * scale)) / scale).astype(int) for size, scale in zip(x.shape, scales, strict=True)
+        )
+        return site.pick([x], x.indices()[np.ix_(*picks)])
+    settings = [
+        site.constant(i) if name and site.constant(i).size else None for i, name in enumerate(site.node.input) if i
+    ]
+    return site.pick([x], np.round(site.evaluator.run(site.node, [x.indices().astype(float), *settings])[0]))
+
+
+@decomposes("Concat", integers="keeps")
+def _concat(site: Site) -> Tensor:
+    tensors = list(dict.fromkeys(operand for operand in site.operands if isinstance(operand, Tensor)))
+    starts = dict(zip(tensors, np.cumsum([0, *(tensor.size for tensor in tensors)]), strict=False))
+    parts: list[Array] = []
+    fill: list[float] = []
+    for operand in site.operands:
+        if isinstance(operand, Tensor):
+            parts.append(operand.indices() + starts[operand])
+        elif operand is not None:
+            parts.append(-1 - len(fill) - np.arange(operand.size).reshape(operand.shape))
+            fill += operand.ravel().tolist()
+    return site.pick(tensors, np.concatenate(parts, site.attributes["axis"]), fill[::-1])
+
+
+@decomposes("Pad", integers="keeps")
+def _pad(site: Site) -> Tensor:
+    x, pads = site.tensor(), site.setting("pads", 1)
+    axes = site.setting("axes", 3, range(x.rank))
+    widths = np.zeros((x.rank, 2), int)
+    widths[list(axes)] = np.reshape(pads, (2, -1)).T
+    crop = tuple(
+        slice(max(-before, 0), size - max(-after, 0)) for (before, after), size in zip(widths, x.shape, strict=True)
+    )
+    x, widths = site.move(x, lambda array: array[crop]), np.maximum(widths, 0)
+    if (mode := site.attributes.get("mode", "constant")) == "constant":
+        return site.pad(x, widths.tolist(), float(np.ravel(site.setting("value", 2, 0.0))[0]))
+    if mode not in ("reflect", "edge", "wrap"):
+        raise UnsupportedError(f"{mode!r} is not a padding mode. Use constant, reflect, edge or wrap")
+    return site.move(x, lambda array: np.pad(array, widths, mode))

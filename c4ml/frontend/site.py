@@ -1,0 +1,151 @@
+"""What a decomposition sees of the node it replaces, and the verbs with which it writes primitives."""
+
+from collections.abc import Callable, Mapping, Sequence
+from math import prod
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import ArrayLike
+from onnx import NodeProto
+
+from c4ml import primitives
+from c4ml.arith.arrays import Array, shrink
+from c4ml.arith.ranges import Range
+from c4ml.errors import UnsupportedError
+from c4ml.frontend.evaluation import Evaluator, attributes_of
+from c4ml.graph import Graph, Node, Shape
+
+
+class Tensor(NamedTuple):
+    """A value that depends on the model's inputs."""
+
+    name: str
+    shape: Shape
+
+    @property
+    def rank(self) -> int:
+        return len(self.shape)
+
+    @property
+    def size(self) -> int:
+        return prod(self.shape)
+
+    def indices(self) -> Array:
+        return np.arange(self.size).reshape(self.shape)
+
+
+Value = Tensor | Array
+
+
+class Site:
+    def __init__(
+        self,
+        node: NodeProto,
+        values: Mapping[str, Value],
+        readers: Mapping[str, list[NodeProto]],
+        graph: Graph,
+        evaluator: Evaluator,
+        on_integers: bool,
+    ) -> None:
+        self.node, self.values, self.readers, self.graph, self.evaluator = node, values, readers, graph, evaluator
+        self.operands = [values[name] if name else None for name in node.input]
+        self.attributes = attributes_of(node)
+        self.on_integers = on_integers  # whether an operand has one of ONNX's integer types
+        self.opset = evaluator.opsets[""]
+        self.outputs = list(node.output)  # a rule that also does the next node's work puts that node's here
+
+    def tensor(self, index: int = 0) -> Tensor:
+        if not isinstance(operand := self.operands[index], Tensor):
+            raise UnsupportedError(f"its operand {index} is constant while a later one is not. Swap the two")
+        return operand
+
+    def constant(self, index: int, default: ArrayLike | None = None) -> Array:
+        operand = self.operands[index] if index < len(self.operands) else None
+        if isinstance(operand, Tensor):
+            raise UnsupportedError(
+                f"its operand {self.node.input[index]!r} depends on the model's input. "
+                f"Make it a constant: {self.node.op_type} is supported only so"
+            )
+        if operand is None and default is None:
+            raise UnsupportedError(f"its operand {index} is missing. Export the model again")
+        return np.asarray(default if operand is None else operand)
+
+    def setting(self, name: str, index: int, default: Any = None) -> Any:
+        """A value that older opsets give as an attribute and newer ones as an operand."""
+        if index < len(self.operands) and self.operands[index] is not None:
+            return self.constant(index).tolist()
+        return self.attributes.get(name, default)
+
+    def emit(self, op: primitives.Primitive, *inputs: Tensor) -> Tensor:
+        shape = op.evaluate(*(np.zeros((1, *tensor.shape)) for tensor in inputs)).shape[1:]
+        if not prod(shape):
+            raise UnsupportedError("its result is empty. Check its parameters against its input's shape")
+        name = self.graph.new_tensor(f"{self.node.name}:", shape)
+        self.graph.nodes.append(Node(op, tuple(tensor.name for tensor in inputs), name, self.node.name))
+        return Tensor(name, shape)
+
+    def reshape(self, x: Tensor, *shape: int) -> Tensor:
+        return self.emit(primitives.Reshape(shape=np.empty(x.shape, bool).reshape(shape).shape), x)
+
+    def pick(self, inputs: Sequence[Tensor], index: Array, fill: ArrayLike = ()) -> Tensor:
+        if len(inputs) == 1 and np.array_equal(index.ravel(), np.arange(inputs[0].size)):
+            return self.reshape(inputs[0], *index.shape)
+        return self.emit(primitives.Move(index=index.astype(np.int64), fill=np.array(fill, float).ravel()), *inputs)
+
+    def move(self, x: Tensor, rearrange: Callable[[Array], Array]) -> Tensor:
+        """Do to the tensor what `rearrange` does to an array."""
+        return self.pick([x], np.asarray(rearrange(x.indices())))
+
+    def move_axis(self, x: Tensor, source: int, destination: int) -> Tensor:
+        return self.move(x, lambda array: np.moveaxis(array, source, destination))
+
+    def pad(self, x: Tensor, widths: Sequence[tuple[int, int]], value: float = 0.0) -> Tensor:
+        return self.pick([x], np.pad(x.indices(), widths, constant_values=-1), [value])
+
+    def broadcast(self, x: Tensor, *shapes: Shape) -> Tensor:
+        shape = np.broadcast_shapes(x.shape, *shapes)
+        return x if shape == x.shape else self.move(x, lambda array: np.broadcast_to(array, shape))
+
+    def affine(self, x: Tensor, gain: ArrayLike = 1.0, bias: ArrayLike = 0.0) -> Tensor:
+        x = self.broadcast(x, np.shape(gain), np.shape(bias))
+        return self.emit(primitives.Affine(gain=finite(gain), bias=finite(bias)), x)
+
+    def apply(self, function: str, x: Tensor, other: Value | float | None = None) -> Tensor:
+        if other is None:
+            return self.emit(primitives.Pointwise(function=function, constant=np.empty(0)), x)
+        if isinstance(other, Tensor):
+            pair = self.broadcast(x, other.shape), self.broadcast(other, x.shape)
+            return self.emit(primitives.Pointwise(function=function, constant=np.empty(0)), *pair)
+        x = self.broadcast(x, np.shape(other))
+        return self.emit(primitives.Pointwise(function=function, constant=finite(other)), x)
+
+    def quantize(self, x: Tensor, gain: ArrayLike, bias: ArrayLike, codes: Range, rounding: str = "ROUND") -> Tensor:
+        x = self.broadcast(x, np.shape(gain), np.shape(bias))
+        low, high = map(float, codes)
+        return self.emit(
+            primitives.Quantize(gain=finite(gain), bias=finite(bias), low=low, high=high, rounding=rounding), x
+        )
+
+    def reduce(self, function: str, x: Tensor) -> Tensor:
+        return self.emit(primitives.Reduce(function=function), x)
+
+    def matrix(self, x: Tensor, weights: Array) -> Tensor:
+        """`x @ weights`, or with weights [groups, K, N], each group of the last axis times its own."""
+        groups, rows, columns = weights.shape if weights.ndim == 3 else (1, *weights.shape)
+        if x.shape[-1] != groups * rows:
+            raise UnsupportedError(
+                f"it has weights for {groups * rows} inputs and gets {x.shape[-1]}. Check the shapes"
+            )
+        finite(weights)
+        op = primitives.Matrix(weights=weights.astype(float).reshape(groups, rows, columns))
+        return self.reshape(self.emit(op, self.reshape(x, *x.shape[:-1], groups, rows)), *x.shape[:-1], -1)
+
+    def mark_quantized(self, x: Tensor) -> Tensor:
+        self.graph.quantized.append(self.outputs[0])
+        return x
+
+
+def finite(constant: ArrayLike) -> Array:
+    if not np.isfinite(np.asarray(constant, float)).all():
+        raise UnsupportedError("its constants hold or lead to NaN or infinity. Check its scales and its training")
+    return shrink(constant)

@@ -1,0 +1,51 @@
+"""The geometry of a convolution's or pool's window."""
+
+from dataclasses import dataclass
+
+from c4ml.arith.arrays import ceil_div
+from c4ml.errors import UnsupportedError
+from c4ml.frontend.site import Site
+
+
+@dataclass(frozen=True)
+class Axis:
+    size: int
+    kernel: int
+    stride: int
+    dilation: int
+    before: int
+    after: int
+    overhang: int  # what `ceil_mode` adds past the padding
+
+    @property
+    def span(self) -> int:
+        return (self.kernel - 1) * self.dilation + 1
+
+    @property
+    def outputs(self) -> int:
+        return (self.before + self.size + self.after + self.overhang - self.span) // self.stride + 1
+
+
+def window_axes(site: Site, sizes: tuple[int, ...], kernel: tuple[int, ...]) -> list[Axis]:
+    given, rank = site.attributes, len(sizes)
+    pads, auto_pad = given.get("pads", [0] * 2 * rank), given.get("auto_pad", "NOTSET")
+    strides, dilations = given.get("strides", [1] * rank), given.get("dilations", [1] * rank)
+    axes = []
+    for size, taps, stride, dilation, before, after in zip(
+        sizes, kernel, strides, dilations, pads[:rank], pads[rank:], strict=True
+    ):
+        span, overhang = (taps - 1) * dilation + 1, 0
+        if auto_pad in ("SAME_UPPER", "SAME_LOWER"):
+            total = max((ceil_div(size, stride) - 1) * stride + span - size, 0)
+            before = total // 2 if auto_pad == "SAME_UPPER" else total - total // 2
+            after = total - before
+        elif auto_pad == "VALID":
+            before = after = 0
+        if given.get("ceil_mode"):
+            last = ceil_div(before + size + after - span, stride)
+            last -= last * stride >= before + size  # a window must not start past the input
+            overhang = last * stride + span - (before + size + after)
+        axes.append(Axis(size, taps, stride, dilation, before, after + min(overhang, 0), max(overhang, 0)))
+        if axes[-1].outputs < 1:
+            raise UnsupportedError(f"its window of {span} is longer than its input of {size}. Pad the input")
+    return axes

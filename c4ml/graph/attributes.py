@@ -1,0 +1,51 @@
+"""Dataclass fields as ONNX attributes, without loss."""
+
+from dataclasses import fields
+from functools import cache
+from typing import Any, get_args, get_origin, get_type_hints
+
+import numpy as np
+from onnx import AttributeProto, TensorProto, helper, numpy_helper
+
+
+@cache
+def _field_types(record: Any) -> dict[str, Any]:
+    hints = get_type_hints(record)
+    return {field.name: hints[field.name] for field in fields(record)}
+
+
+def _encode(value: Any) -> int | str | TensorProto:
+    if isinstance(value, str):
+        return value
+    if isinstance(value, int | np.integer | np.bool_):
+        return int(value)
+    array = np.asarray(value)  # an ONNX float attribute would be cut to 32 bits
+    if array.dtype.kind == "i" and array.size:
+        array = array.astype(np.min_scalar_type(min(int(array.min()), ~int(array.max()), -1)))
+    return numpy_helper.from_array(array)
+
+
+def _from_lists(value: Any, kind: Any) -> Any:
+    if get_origin(kind) is tuple:
+        return tuple(_from_lists(item, get_args(kind)[0]) for item in value)
+    return kind(*value) if issubclass(kind, tuple) else kind(value)
+
+
+def _decode(attribute: AttributeProto, kind: Any) -> Any:
+    if attribute.type == AttributeProto.STRING:
+        return attribute.s.decode()
+    if attribute.type == AttributeProto.INT:
+        return kind(attribute.i)
+    array = numpy_helper.to_array(attribute.t)
+    if get_origin(kind) is tuple or isinstance(kind, type):
+        return _from_lists(array.tolist(), kind)
+    return array.astype(np.int64) if array.dtype.kind == "i" else array
+
+
+def to_attributes(record: Any) -> list[AttributeProto]:
+    return [helper.make_attribute(name, _encode(getattr(record, name))) for name in _field_types(record.__class__)]
+
+
+def from_attributes(kind: Any, attributes: list[AttributeProto]) -> Any:
+    types = _field_types(kind)
+    return kind(**{attribute.name: _decode(attribute, types[attribute.name]) for attribute in attributes})

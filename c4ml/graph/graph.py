@@ -1,0 +1,110 @@
+"""A graph of operations: the form in which passes read and edit a model."""
+
+import json
+from collections import defaultdict
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from dataclasses import dataclass, field
+from typing import Self
+
+from onnx import ModelProto, TensorProto, ValueInfoProto, helper
+
+from c4ml.arith.arrays import Array
+from c4ml.errors import C4mlError, UnsupportedError
+from c4ml.graph.operation import Operation
+
+Shape = tuple[int, ...]
+_PROPERTIES = ("notes", "quantized", "unused", "latency", "interval")
+
+
+@contextmanager
+def blame(origin: str) -> Iterator[None]:
+    """Put the name of the model's node on an error from code that does not know it."""
+    try:
+        yield
+    except UnsupportedError as error:
+        raise C4mlError(f"node {origin!r}: {error}.") from None
+
+
+@dataclass(frozen=True)
+class Node:
+    op: Operation
+    inputs: tuple[str, ...]
+    output: str
+    origin: str  # the name of the node in the user's model that this one came from
+
+
+@dataclass
+class Graph:
+    """Nodes are in order of execution. A tensor with a name from the user's model has that tensor's value."""
+
+    inputs: list[str] = field(default_factory=list)
+    outputs: list[str] = field(default_factory=list)
+    nodes: list[Node] = field(default_factory=list)
+    shapes: dict[str, Shape] = field(default_factory=dict)
+    notes: list[str] = field(default_factory=list)  # for the user
+    quantized: list[str] = field(default_factory=list)  # the results of the model's quantizers, where `verify` judges
+    unused: dict[str, list[int]] = field(
+        default_factory=dict
+    )  # their elements that affect no output, and are not built
+    latency: int = 0
+    interval: int = 0
+
+    def new_tensor(self, stem: str, shape: Shape) -> str:
+        name = next(name for count in range(len(self.shapes) + 1) if (name := f"{stem}{count}") not in self.shapes)
+        self.shapes[name] = shape
+        return name
+
+    def producers(self) -> dict[str, Node]:
+        return {node.output: node for node in self.nodes}
+
+    def consumers(self) -> defaultdict[str, list[Node]]:
+        found = defaultdict(list)
+        for node in self.nodes:
+            for name in node.inputs:
+                found[name].append(node)
+        return found
+
+    def remove_dead_nodes(self) -> None:
+        live = set(self.outputs)
+        for node in reversed(self.nodes):
+            if node.output in live:
+                live.update(node.inputs)
+        self.nodes = [node for node in self.nodes if node.output in live]
+
+    def evaluate(self, inputs: Mapping[str, Array]) -> dict[str, Array]:
+        """Every tensor, for a batch of samples."""
+        values = dict(inputs)
+        for node in self.nodes:
+            values[node.output] = node.op.evaluate(*(values[name] for name in node.inputs))
+        return values
+
+    def to_model(self) -> ModelProto:
+        element_type = self.nodes[0].op.element_type if self.nodes else TensorProto.DOUBLE
+
+        def described(names: list[str]) -> list[ValueInfoProto]:
+            return [helper.make_tensor_value_info(name, element_type, self.shapes[name]) for name in names]
+
+        inner = [node.output for node in self.nodes if node.output not in self.outputs]
+        graph = helper.make_graph([], "c4ml", described(self.inputs), described(self.outputs), [], "", described(inner))
+        domains = sorted({node.op.domain for node in self.nodes})
+        opsets = [helper.make_opsetid("", 13), *(helper.make_opsetid(domain, 1) for domain in domains)]
+        model = helper.make_model(graph, opset_imports=opsets, ir_version=8, producer_name="c4ml")
+        for node in self.nodes:
+            model.graph.node.append(node.op.to_node(node.inputs, node.output, node.output))
+            model.graph.node[-1].doc_string = node.origin
+        helper.set_model_props(model, {name: json.dumps(getattr(self, name)) for name in _PROPERTIES})
+        return model
+
+    @classmethod
+    def from_model(cls, model: ModelProto) -> Self:
+        graph = model.graph
+        tensors = (*graph.input, *graph.value_info, *graph.output)
+        properties = {entry.key: entry.value for entry in model.metadata_props}
+        return cls(
+            [tensor.name for tensor in graph.input],
+            [tensor.name for tensor in graph.output],
+            [Node(Operation.from_node(n), tuple(n.input), n.output[0], n.doc_string) for n in graph.node],
+            {tensor.name: tuple(dim.dim_value for dim in tensor.type.tensor_type.shape.dim) for tensor in tensors},
+            **{name: json.loads(properties[name]) for name in _PROPERTIES},
+        )

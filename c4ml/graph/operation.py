@@ -1,0 +1,66 @@
+"""An operation is a frozen dataclass with a NumPy model. qonnx sees it as a CustomOp."""
+
+from abc import ABC, abstractmethod
+from dataclasses import dataclass
+from typing import Any, ClassVar
+
+import numpy as np
+from onnx import GraphProto, NodeProto, TensorProto, helper
+from qonnx.core.modelwrapper import ModelWrapper
+from qonnx.custom_op.base import CustomOp
+
+from c4ml.arith.arrays import Array
+from c4ml.graph.attributes import from_attributes, to_attributes
+
+_OPERATIONS: dict[tuple[str, str], type["Operation"]] = {}
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class Operation(ABC):
+    domain: ClassVar[str]
+    element_type: ClassVar[int] = TensorProto.DOUBLE
+
+    def __init_subclass__(cls) -> None:
+        _OPERATIONS[cls.domain, cls.__name__] = cls
+
+    @abstractmethod
+    def evaluate(self, *inputs: Array) -> Array:
+        """The result for many samples at once. Every array's first axis counts them."""
+
+    def to_node(self, inputs: tuple[str, ...], output: str, name: str) -> NodeProto:
+        node = helper.make_node(type(self).__name__, inputs, [output], name, domain=self.domain)
+        node.attribute.extend(to_attributes(self))
+        return node
+
+    @staticmethod
+    def from_node(node: NodeProto) -> "Operation":
+        return from_attributes(_OPERATIONS[node.domain, node.op_type], list(node.attribute))
+
+
+class _AsCustomOp(CustomOp):
+    def get_nodeattr_types(self) -> dict[str, Any]:
+        kinds = {"INT": "i", "STRING": "s", "TENSOR": "t"}
+        return {a.name: (kinds[a.AttributeType.Name(a.type)], True, None) for a in self.onnx_node.attribute}
+
+    def make_shape_compatible_op(self, model: ModelWrapper) -> NodeProto:
+        known = model.get_tensor_valueinfo(self.onnx_node.output[0])
+        zeros = np.zeros(model.get_tensor_shape(known.name))
+        value = helper.make_tensor("", known.type.tensor_type.elem_type, zeros.shape, zeros.astype(int).ravel())
+        return helper.make_node("Constant", [], [known.name], value=value)
+
+    def infer_node_datatype(self, model: ModelWrapper) -> None:
+        """Ranges are attributes of the nodes, and finer than qonnx's types."""
+
+    def verify_node(self) -> None:
+        Operation.from_node(self.onnx_node)
+
+    def execute_node(self, context: dict[str, Array], graph: GraphProto) -> None:
+        operation = Operation.from_node(self.onnx_node)
+        dtype = helper.tensor_dtype_to_np_dtype(operation.element_type)
+        inputs = (context[name].astype(dtype)[None] for name in self.onnx_node.input)
+        context[self.onnx_node.output[0]] = operation.evaluate(*inputs)[0]
+
+
+def custom_ops(domain: str) -> dict[str, type[CustomOp]]:
+    """The `custom_op` table that qonnx looks for in the module that a domain names."""
+    return {name: type(name, (_AsCustomOp,), {}) for owner, name in _OPERATIONS if owner == domain}

@@ -1,0 +1,72 @@
+"""What the host does at a port, by the manifest alone: values to codes, and codes to and from beats."""
+
+from collections.abc import Mapping, Sequence
+from math import prod
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from c4ml.arith.arrays import Array
+from c4ml.arith.rounding import Quantizer
+from c4ml.errors import C4mlError
+
+
+class HostPort:
+    def __init__(self, entry: Mapping[str, Any]) -> None:
+        self.entry = entry
+        self.tensor: str = entry["tensor"]
+        self.name: str = entry["port"]
+        self.shape: tuple[int, ...] = tuple(entry["shape"])
+        self.size = prod(self.shape)
+        self.scale, self.offset = np.array(entry["scale"], float), np.array(entry["offset"], float)
+        self._axes = (0, *(axis + 1 for axis in entry["order"]))
+
+    def samples(self, given: ArrayLike) -> tuple[Array, tuple[bool, bool]]:
+        """[samples, *shape], and whether the caller wrote the axis of samples and the model's batch axis."""
+        try:
+            values = np.asarray(given.detach().cpu() if hasattr(given, "detach") else given)
+            if values.dtype.kind == "c" and self.shape[-1] == 2:
+                values = np.stack([values.real, values.imag], axis=-1)
+            values = values.astype(float, casting="same_kind")
+        except (TypeError, ValueError):
+            raise C4mlError(f"the data for input {self.tensor!r} are not real numbers. Pass a numeric array.") from None
+        if np.isnan(values).any():
+            raise C4mlError(f"the data for input {self.tensor!r} hold NaN. Replace or remove those samples.")
+        bare = self.shape[1:] if self.shape[0] == 1 else self.shape
+        for form in ((True, True), (True, False), (False, False)):
+            if values.ndim >= form[0] and values.shape[form[0] :] == (self.shape if form[1] else bare) and values.size:
+                return values.reshape(-1, *self.shape), form
+        wanted = ", ".join(map(str, ("samples", *bare)))
+        raise C4mlError(f"the data for input {self.tensor!r} have shape {values.shape}. Give them as ({wanted}).")
+
+    def codes(self, values: Array) -> Array:
+        quantizer = Quantizer(self.entry["min"], self.entry["max"], self.entry["rounding"])
+        return quantizer((values - self.offset) / self.scale).astype(np.int64)
+
+    def values(self, codes: Array) -> Array:
+        return codes * self.scale + self.offset
+
+    def in_form(self, values: Array, form: tuple[bool, bool]) -> Array:
+        values = values[:, 0] if not form[1] and self.shape[:1] == (1,) else values
+        return values if form[0] else values[0]
+
+    @property
+    def travelling_shape(self) -> tuple[int, ...]:
+        return tuple(self.shape[axis - 1] for axis in self._axes[1:])
+
+    def to_stream(self, tensors: Array) -> Array:
+        return tensors.transpose(self._axes).reshape(len(tensors), -1)
+
+    def from_stream(self, streams: Array) -> Array:
+        return streams.reshape(-1, *self.travelling_shape).transpose(np.argsort(self._axes))
+
+    def unpack(self, frames: Sequence[Sequence[int]]) -> Array:
+        """Codes, from each result's beats."""
+        lanes, bits = self.entry["lanes"], self.entry["lane_bits"]
+        mask, half = (1 << bits) - 1, (1 << bits - 1) * self.entry["signed"]
+        rows = [
+            [((word >> lane * bits) + half & mask) - half for word in frame for lane in range(lanes)]
+            for frame in frames
+        ]
+        return self.from_stream(np.array(rows, np.int64)[:, : self.size])

@@ -1,0 +1,1 @@
+"""From primitives on real values to blocks on streams of codes."""

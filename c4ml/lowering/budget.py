@@ -1,0 +1,127 @@
+"""How much noise a tensor may carry, worked back from the next quantizer's step by probing the float model."""
+
+from functools import cached_property
+from math import prod
+
+import numpy as np
+
+from c4ml.arith.arrays import Array, ceil_div
+from c4ml.arith.functions import FUNCTIONS, ROUNDINGS
+from c4ml.arith.lattice import find_unit
+from c4ml.graph import Graph, Node
+from c4ml.primitives import CountThresholds, Fourier, Matrix, Pointwise, Quantize, Reduce
+
+NOISE_STEPS = 0.095  # RMS at a quantizer; Gaussian noise of this size changes 7.6 % of the codes
+OUTPUT_BITS = 16  # of an output that has no quantizer
+STEEP_FUNCTIONS = ("log", "log2", "sqrt", "pow", "reciprocal")
+_LOUDNESS = (1.0, 2.0**-4, 2.0**-8)  # a logarithm is hardest on quiet inputs, and a power on loud ones
+_PROBED_ELEMENTS = 8192
+
+
+def _decides(node: Node) -> bool:
+    """Whether a node turns a small error into none or a whole step."""
+    op = node.op
+    if isinstance(op, Pointwise):
+        return FUNCTIONS[op.function].kind == "integer"
+    return isinstance(op, Quantize | CountThresholds) or (isinstance(op, Reduce) and op.function.startswith("argmax"))
+
+
+def _adds_noise(node: Node) -> bool:
+    op = node.op
+    if isinstance(op, Pointwise):
+        return FUNCTIONS[op.function].kind == "smooth" and op.function not in ("square", "mul")
+    return isinstance(op, Fourier) or (isinstance(op, Matrix) and find_unit(op.weights[0, :, 0]) is None)
+
+
+def _span(values: Array) -> float:
+    finite = values[np.isfinite(values)]
+    return float(np.ptp(finite)) if finite.size and np.ptp(finite) else 1.0
+
+
+class Budget:
+    """Probes are random inputs at each loudness, and then the two constant extremes, which only show the range."""
+
+    def __init__(self, graph: Graph) -> None:
+        self.graph = graph
+        self.producers = graph.producers()
+
+    @cached_property
+    def _samples(self) -> int:
+        sizes = [prod(shape) for name, shape in self.graph.shapes.items() if name in self.producers]
+        return min(ceil_div(_PROBED_ELEMENTS, min(sizes)), ceil_div(64 * _PROBED_ELEMENTS, max(sizes)), 256)
+
+    @cached_property
+    def _values(self) -> dict[str, Array]:
+        random, inputs = np.random.default_rng(0), {}
+        for node in self.graph.nodes:
+            if node.inputs[0] in self.graph.inputs and isinstance(op := node.op, Quantize):
+                shape = self.graph.shapes[node.output]
+                shares = [max(loudness, min(8 / (op.high - op.low + 1), 1)) for loudness in _LOUDNESS]
+                noise = [random.uniform(op.low - 0.5, op.high + 0.5, (self._samples, *shape)) * s for s in shares]
+                codes = np.concatenate([*noise, np.full((1, *shape), op.low), np.full((1, *shape), op.high)])
+                inputs[node.inputs[0]] = (codes - op.bias) / op.gain
+        with np.errstate(all="ignore"):
+            return self.graph.evaluate(inputs)
+
+    def _by_loudness(self, values: Array) -> Array:
+        return values[:-2].reshape(len(_LOUDNESS), -1)
+
+    def rms(self, tensor: str) -> Array:
+        """At each loudness."""
+        values = self._by_loudness(self._values[tensor])
+        return np.sqrt(np.mean(np.where(np.isfinite(values), values, 0) ** 2, axis=1))
+
+    def _stretch(self, tensor: str) -> list[Node]:
+        """The nodes that an error in a tensor reaches, with those that end its way."""
+        reached, nodes = {tensor}, []
+        for node in self.graph.nodes:
+            if reached.intersection(node.inputs):
+                nodes.append(node)
+                reached.update([] if _decides(node) else [node.output])
+        return nodes
+
+    def _sources(self, tensor: str) -> set[str]:
+        found, waiting, seen = set(), [tensor], {tensor}
+        while waiting:
+            if (node := self.producers.get(waiting.pop())) and not _decides(node):
+                found.update([node.output] if _adds_noise(node) else [])
+                waiting += set(node.inputs) - seen
+                seen.update(node.inputs)
+        return found
+
+    def is_steep(self, tensor: str) -> bool:
+        return any(isinstance(n.op, Pointwise) and n.op.function in STEEP_FUNCTIONS for n in self._stretch(tensor))
+
+    def _errors_in_steps(self, tensor: str, moved: Array, reader: Node | None) -> Array:
+        """NaN where the error cannot show."""
+        values = self._values[tensor]
+        errors, op = np.abs(moved - values), reader.op if reader else None
+        if isinstance(op, Quantize):
+            positions = values * op.gain + op.bias
+            inside = (positions >= op.low - 0.5) & (positions <= op.high + 0.5)
+            finest = min(1.0, _span(positions) / 16)  # a sign's step is arbitrary
+            return np.where(inside | ~inside.any(), errors * np.abs(op.gain) / finest, np.nan)
+        if isinstance(op, Pointwise) and op.function in ROUNDINGS:
+            return errors
+        return errors / (_span(values) / 2**OUTPUT_BITS)
+
+    def noise(self, tensor: str) -> Array:
+        """The RMS error that the tensor's producer may add, at each loudness."""
+        values, stretch = self._values[tensor], self._stretch(tensor)
+        nudge = np.maximum(self.rms(tensor), _span(values) * 2.0**-40) * 2.0**-20
+        sizes = np.append(np.repeat(nudge, self._samples), [0, 0]).reshape(-1, *[1] * (values.ndim - 1))
+        moved = {tensor: values + sizes * np.random.default_rng(1).standard_normal(values.shape)}
+        allowed = np.full(len(_LOUDNESS), np.inf)
+        with np.errstate(all="ignore"):
+            for node in stretch:
+                if not _decides(node):
+                    moved[node.output] = node.op.evaluate(*(moved.get(n, self._values[n]) for n in node.inputs))
+            ends = [(node.inputs[0], node) for node in stretch if _decides(node)]
+            for end, reader in [*ends, *((name, None) for name in self.graph.outputs if name in moved)]:
+                share = NOISE_STEPS / np.sqrt(max(len(self._sources(end)), 1))
+                for level, errors in enumerate(self._by_loudness(self._errors_in_steps(end, moved[end], reader))):
+                    if (errors := errors[np.isfinite(errors) & (errors > 0)]).size:
+                        # The first is the RMS if the errors are Gaussian. The second keeps a long tail within a step.
+                        size = max(errors.mean() * np.sqrt(np.pi / 2), np.quantile(errors, 0.998) / 6)
+                        allowed[level] = min(allowed[level], share * nudge[level] / size)
+        return allowed if np.isfinite(allowed).any() else np.full(len(allowed), _span(values) / 2**OUTPUT_BITS)

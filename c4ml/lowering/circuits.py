@@ -1,0 +1,138 @@
+"""The circuits that can compute a quantized function of one code. All of them are tried."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from typing import NamedTuple
+
+import numpy as np
+
+from c4ml.arith.arrays import Array
+from c4ml.arith.lines import fit_lines
+from c4ml.arith.ranges import Range, index_bits
+from c4ml.arith.rounding import Quantizer
+from c4ml.arith.staircase import MOST_STEPS, Curve, Staircase, find_staircase
+from c4ml.blocks.lanewise import Lanewise
+from c4ml.blocks.logarithm import Logarithm
+from c4ml.blocks.rescale import Rescale
+from c4ml.blocks.stream import Format
+from c4ml.blocks.table import Table
+from c4ml.blocks.threshold import Threshold
+from c4ml.lowering.netlist import format_of
+
+_MOST_TABLE_WORDS = 1 << 16
+_MOST_THRESHOLDS = 1 << 22
+
+
+class Circuit(NamedTuple):
+    block: Lanewise
+    low: Array  # of each channel's result
+    high: Array
+
+
+@dataclass(frozen=True)
+class Task:
+    curve: Curve
+    takes: Format
+    channels: Array
+    slack: float  # in steps; 0 asks for the exact codes
+
+    def gives(self, low: Array, high: Array) -> Format:
+        return format_of(low, high)._replace(size=self.takes.size)
+
+
+def _limits(stairs: Staircase) -> tuple[Array, Array]:
+    return np.minimum.reduceat(stairs.code, stairs.starts), np.maximum.reduceat(stairs.code, stairs.starts)
+
+
+def _rescale(task: Task, stairs: Staircase | None) -> Iterator[Circuit]:
+    if (lines := fit_lines(task.curve, stairs, task.slack)) is None:
+        return
+    least, most = lines.results()
+    limits = int(task.curve.quantizer.low), int(task.curve.quantizer.high)
+    low, high = np.clip(least, *limits), np.clip(most, *limits)
+    gives, pieces = task.gives(low, high), lines.first.shape[1]
+    padding = [(0, 0), (0, (1 << (pieces - 1).bit_length()) - pieces)]
+    block = Rescale(
+        takes=(task.takes,),
+        gives=gives,
+        channels=task.channels,
+        edges=np.pad(lines.first, padding, "edge")[:, 1:],
+        slopes=np.pad(lines.slope, padding, "edge"),
+        intercepts=np.pad(lines.intercept, padding, "edge"),
+        shift=lines.shift,
+        rounding=lines.rounding if lines.shift else "FLOOR",
+        sum_bits=max(lines.sums.signed_bits, lines.shift + gives.codes.signed_bits),
+        below=least.min() < gives.low,
+        above=most.max() > gives.high,
+    )
+    yield Circuit(block, low.astype(np.int64), high.astype(np.int64))
+
+
+def _threshold(task: Task, stairs: Staircase, counts: Array, values: Array) -> Circuit:
+    """`counts` is the number of edges that each step's inputs reach."""
+    firsts = stairs.first.copy()
+    firsts[stairs.starts] = task.takes.low
+    edges = np.full(values.shape, task.takes.high + 1)
+    edges[stairs.channel, counts] = firsts
+    edges = np.minimum.accumulate(edges[:, ::-1], axis=1)[:, -2::-1]
+    low, high = _limits(stairs)
+    block = Threshold(
+        takes=(task.takes,), gives=task.gives(low, high), channels=task.channels, edges=edges, values=values
+    )
+    return Circuit(block, low, high)
+
+
+def _thresholds(task: Task, stairs: Staircase) -> Iterator[Circuit]:
+    channels, codes = len(stairs.starts), stairs.codes
+    ranks = np.arange(len(stairs.code)) - stairs.starts[stairs.channel]
+    count = 1 << index_bits(int(ranks.max()) + 1)
+    if channels * count <= _MOST_THRESHOLDS:
+        values = np.full((channels, count), codes.low)
+        values[stairs.channel, ranks] = stairs.code
+        yield _threshold(task, stairs, ranks, values)
+
+    # A monotone function needs no table of values if it has an edge for every code.
+    rises = np.diff(stairs.code, prepend=0) * (ranks > 0)
+    falls = np.minimum.reduceat(rises, stairs.starts) < 0
+    levels = index_bits(codes.high - codes.low + 1)
+    if channels << levels <= _MOST_THRESHOLDS and not np.any(falls[stairs.channel] & (rises > 0)):
+        base, top = (codes.full.low if levels == codes.bits else codes.low), (1 << levels) - 1
+        counts = np.where(falls[stairs.channel], top - (stairs.code - base), stairs.code - base)
+        rising = base + np.arange(top + 1)
+        yield _threshold(task, stairs, counts, np.where(falls[:, None], rising[::-1], rising))
+
+
+def _table(task: Task, stairs: Staircase) -> Iterator[Circuit]:
+    curve, full = task.curve, task.takes.codes.full
+    if len(curve.low) << full.bits <= _MOST_TABLE_WORDS:
+        inputs = np.clip(np.roll(np.arange(full.low, full.high + 1), full.low), curve.low[:, None], curve.high[:, None])
+        values = curve.quantizer(curve.positions(curve.channels[:, None], inputs)).astype(np.int64)
+        low, high = _limits(stairs)
+        yield Circuit(
+            Table(takes=(task.takes,), gives=task.gives(low, high), channels=task.channels, values=values), low, high
+        )
+
+
+def _logarithm(task: Task, stairs: Staircase) -> Iterator[Circuit]:
+    edges = stairs.first[1:]
+    if len(stairs.starts) > 1 or task.takes.low < 0 or not len(edges):
+        return
+    # float64 puts the high edges of a logarithm a hair early.
+    octaves = np.round(np.log2(edges))
+    if np.all(np.abs(edges / 2.0**octaves - 1) <= 2.0**-32):
+        values = stairs.code[np.searchsorted(octaves, np.arange(task.takes.bits + 1))]
+        low, high = _limits(stairs)
+        yield Circuit(Logarithm(takes=(task.takes,), gives=task.gives(low, high), values=values), low, high)
+
+
+def circuits(task: Task) -> Iterator[Circuit]:
+    least, most = task.curve.code_bounds()
+    limits = format_of(least, most).codes
+    # Straight lines can be fitted without listing the steps, so a long list is not worth its time.
+    stairs = find_staircase(task.curve, MOST_STEPS // 8 if task.curve.position.piecewise_linear else MOST_STEPS)
+    limits = Range(*(stairs.codes if stairs else limits))
+    task = replace(task, curve=replace(task.curve, quantizer=Quantizer(*limits, task.curve.quantizer.rounding)))
+    yield from _rescale(task, stairs)
+    if stairs:
+        for circuit in (_thresholds, _table, _logarithm):
+            yield from circuit(task, stairs)

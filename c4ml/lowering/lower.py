@@ -1,0 +1,50 @@
+"""Walk the primitives, giving each tensor a view."""
+
+from collections.abc import Mapping
+from dataclasses import replace
+
+import numpy as np
+
+from c4ml.arith.arrays import shrink
+from c4ml.blocks.checkpoint import Accuracy, Checkpoint
+from c4ml.graph import Graph, Node
+from c4ml.graph.graph import blame
+from c4ml.lowering import fourier, matrices, moving, pointwise, reducing, sliding  # noqa: F401 (they register rules)
+from c4ml.lowering.budget import Budget
+from c4ml.lowering.netlist import Netlist
+from c4ml.lowering.ports import lower_input, lower_output, natural_order, output_view
+from c4ml.lowering.registry import LOWERINGS
+from c4ml.lowering.view import View
+from c4ml.primitives import Quantize
+
+
+def _add_checkpoint(netlist: Netlist, view: View, tensor: str) -> None:
+    offset = shrink(np.where(view.where < 0, view.constant, view.offset)) if view.has_constants else view.offset
+    op = Checkpoint(tensor=tensor, where=view.where, scale=view.scale, offset=offset, accuracy=view.accuracy)
+    name = netlist.graph.new_tensor("checkpoint", view.shape)
+    netlist.graph.nodes.append(Node(op, (view.stream.name,), name, netlist.node.origin))
+
+
+def lower(source: Graph, orders: Mapping[str, tuple[int, ...]]) -> Graph:
+    """`orders` pins the order of ports, by tensor."""
+    shapes = {name: source.shapes[name] for name in (*source.inputs, *source.outputs)}
+    graph = replace(source, nodes=[], shapes=shapes, notes=list(source.notes))
+    netlist, views = Netlist(graph, Budget(source), source.nodes[0]), dict[str, View]()
+    for node in source.nodes:
+        netlist.node, first, tensor = node, node.inputs[0], node.output
+        with blame(node.origin):
+            if first in source.inputs:
+                assert isinstance(node.op, Quantize)
+                view = lower_input(netlist, node.op, first, orders.get(first) or natural_order(source, first))
+            else:
+                view = LOWERINGS[type(node.op)](netlist, node.op, *(views[name] for name in node.inputs))
+            if tensor in source.quantized:
+                _add_checkpoint(netlist, view, tensor)
+                view = replace(view, accuracy=Accuracy.EXACT)
+            if tensor in source.outputs:
+                result = output_view(netlist, view, tensor)
+                if tensor not in source.quantized:
+                    _add_checkpoint(netlist, result, tensor)
+                lower_output(netlist, result, tensor, orders.get(tensor))
+            views[tensor] = replace(view, tensor=tensor)
+    return graph

@@ -1,0 +1,120 @@
+"""A matrix absorbs its input's order, scale and offset into integer weights and a new label."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from c4ml.arith.arrays import Array, number_rows, shrink
+from c4ml.arith.lattice import FLOAT32_BITS, common_grid, find_unit, is_whole, power_of_two_below
+from c4ml.arith.ranges import MAX_CODE_BITS, Range, exact_matmul
+from c4ml.blocks.banded import is_banded
+from c4ml.blocks.checkpoint import Accuracy
+from c4ml.blocks.dense import Dense
+from c4ml.errors import UnsupportedError
+from c4ml.lowering.netlist import Netlist, format_of
+from c4ml.lowering.registry import lowers
+from c4ml.lowering.settling import arranged, on_grid, rows_by_arrival, settle
+from c4ml.lowering.view import View, linear
+from c4ml.primitives import Matrix
+
+_STEEP_WEIGHT_BITS = 16  # a logarithm sees a pure tone through a band's smallest weight
+
+
+def _find_units(weights: Array) -> Array | None:
+    """[groups, 1, N] or a scalar: one unit for all if that makes the integers no wider, else one to a column."""
+    units = []
+    for column in weights.swapaxes(1, 2).reshape(-1, weights.shape[1]):
+        if (unit := find_unit(column)) is None:
+            return None
+        units.append(unit)
+    each = np.reshape(units, (len(weights), 1, -1))
+    shared = find_unit(each[weights.any(axis=1, keepdims=True)])
+    if shared and Range.of(np.round(weights / shared)).bits <= Range.of(np.round(weights / each)).bits:
+        return np.array(shared)
+    return each
+
+
+def _weight_units(netlist: Netlist, model_weights: Array, weights: Array, gain: float) -> tuple[Array, Accuracy]:
+    if (units := _find_units(weights)) is not None:
+        return units, Accuracy.EXACT if is_whole(weights / units) else Accuracy.FLOAT32
+    largest = np.abs(weights).max(axis=1, keepdims=True)
+    if _find_units(model_weights) is not None:  # quantized weights on inputs of unrelated scales
+        return np.where(largest > 0, largest, 1.0) / 2**FLOAT32_BITS, Accuracy.FLOAT32
+    budget, node = netlist.budget, netlist.node
+    with np.errstate(divide="ignore"):
+        # A weight's error is the same for every input and does not average out, so it gets a sixth of the noise.
+        codes = budget.rms(node.inputs[0]) * np.sqrt(weights.shape[1]) / gain
+        unit = float(np.min(budget.noise(node.output) / 6 * np.sqrt(12) / codes)) / gain
+    unit = min(unit, largest.max() / 2 ** (_STEEP_WEIGHT_BITS - 1 if budget.is_steep(node.output) else 4))
+    return np.array(power_of_two_below(max(unit, largest.max() / 2**30))), Accuracy.APPROXIMATE
+
+
+def _times(vectors: Array, weights: Array) -> Array:
+    """[rows, groups, K] times the weights. Equal rows give equal bits, so that they share parameters later."""
+    vectors = np.broadcast_to(vectors, (len(vectors), *weights.shape[:2]))
+    numbers, first = number_rows(vectors.reshape(len(vectors), -1))
+    return (vectors[first].swapaxes(0, 1) @ weights).swapaxes(0, 1)[numbers]
+
+
+def _in_rows(netlist: Netlist, view: View, weights: Array) -> tuple[View, Array, Array]:
+    """A [rows, groups, K] view, streamed row by row. Gives the order of the rows, and the order within each."""
+    rows = rows_by_arrival(view.where)
+    fullest = view.where[np.argmax((view.where >= 0).sum(axis=(1, 2))), 0]
+    inputs = np.arange(len(fullest)) if is_banded(weights) else np.argsort(fullest, kind="stable")
+    elements = np.arange(view.where.size).reshape(view.shape)[rows][:, :, inputs].ravel()
+    # Functions wait until after any reordering, since a square is twice as wide to store.
+    return settle(netlist, arranged(netlist, view, elements)), rows, inputs
+
+
+def _split_scale(netlist: Netlist, view: View) -> tuple[View, Array, Array]:
+    """The scale as a factor for each row and group, times one for each group and input."""
+    outer = np.abs(view.scale).max(axis=2, keepdims=True)
+    inner = view.scale / np.where(outer > 0, outer, 1.0)
+    if np.allclose(inner, inner[:1], rtol=2.0**-48, atol=0):
+        return view, outer, inner[0]
+    return _split_scale(netlist, on_grid(netlist, view, common_grid(view.scale, np.zeros(()), 1, axis=2), view.offset))
+
+
+@lowers(Matrix)
+def _matrix(netlist: Netlist, op: Matrix, given: View) -> View:
+    groups, _, columns = op.weights.shape
+    view = given.moved(lambda array: array.reshape(-1, *op.weights.shape[:2]))
+    live = (view.where >= 0).any(axis=(0, 1))
+    if not live.any():
+        raise UnsupportedError("its input is only padding. Remove the node")
+    bias = np.zeros(())
+    if not live.all():
+        bias = _times(np.broadcast_to(view.constant, view.shape)[..., ~live], op.weights[:, ~live])
+        view = view.moved(lambda array: array[..., live])
+    model_weights = op.weights[:, live]
+
+    view, rows, inputs = _in_rows(netlist, view, model_weights)
+    view, outer, inner = _split_scale(netlist, view)
+    scaled = model_weights * inner[..., None]
+    units, accuracy = _weight_units(netlist, model_weights, scaled, float(outer.max()) or 1.0)
+    weights = np.round(scaled / units).astype(np.int64)[:, inputs]
+    scale = outer * np.broadcast_to(units, (groups, 1, columns))[:, 0]
+    offset = bias + _times(view.offset, model_weights)
+
+    stream, bipolar = view.stream, bool(np.all(np.abs(weights) == 1))
+    low, high = stream.low.reshape(view.shape).min(axis=0), stream.high.reshape(view.shape).max(axis=0)
+    if not bipolar:  # an input that never changes is part of the offset
+        offset = offset + scale * _times(np.where(low == high, low, 0.0)[None], weights)
+        weights = np.where((low == high)[..., None], 0, weights)
+    ends = np.stack([np.hstack([low, high]), np.hstack([high, low])], axis=1)
+    sums = exact_matmul(ends, np.hstack([np.maximum(weights, 0), np.minimum(weights, 0)]))
+    shift = max(Range.of(sums).signed_bits - MAX_CODE_BITS, 0)
+    least, most = (np.tile((sums[:, end] >> shift).ravel(), len(rows)) for end in (0, 1))
+    block = Dense(
+        takes=(stream.format,),
+        gives=format_of(least, most),
+        weights=weights,
+        weight_range=Range.of(weights),
+        limits=np.stack([low, high], axis=-1),
+        shift=shift,
+        bipolar=bipolar,
+    )
+    where = np.arange(len(least)).reshape(-1, groups, columns)[np.argsort(rows)]
+    value = linear(shrink(scale * 2.0**shift), offset)
+    result = replace(view, stream=netlist.add(block, [stream], least, most), where=where, value=value)
+    return result.at_best(accuracy).rounded_unless(not shift).moved(lambda array: array.reshape(*given.shape[:-1], -1))

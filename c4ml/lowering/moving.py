@@ -1,0 +1,49 @@
+"""Moves relabel a stream. Only a move that joins several needs a block."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from c4ml.arith.arrays import Array, shrink
+from c4ml.lowering.gathering import merge
+from c4ml.lowering.netlist import Netlist
+from c4ml.lowering.registry import lowers
+from c4ml.lowering.settling import settle
+from c4ml.lowering.view import View, axis_order, elements_in, linear
+from c4ml.primitives import Move, Reshape
+
+
+@lowers(Reshape)
+def _reshape(netlist: Netlist, op: Reshape, view: View) -> View:
+    return view.moved(lambda array: array.reshape(op.shape))
+
+
+@lowers(Move)
+def _move(netlist: Netlist, op: Move, *inputs: View) -> View:
+    if len(inputs) == 1:
+        return inputs[0].picked(op.index, op.fill)
+    views = [settle(netlist, view) for view in inputs]
+    streams = list(dict.fromkeys(view.stream for view in views))
+
+    def joined(arrays: list[Array], fill: Array | int) -> Array:
+        parts = [np.broadcast_to(array, view.shape).ravel() for array, view in zip(arrays, views, strict=True)]
+        return np.concatenate([*parts, np.broadcast_to(fill, op.fill.shape)])[op.index]
+
+    where = joined([view.where for view in views], -1)
+    real = where >= 0
+    scale, offset = joined([view.scale for view in views], 1), joined([view.offset for view in views], 0)
+    constant = joined([view.constant for view in views], op.fill)
+    value, accuracy = linear(shrink(scale, real), shrink(offset, real)), max(view.accuracy for view in views)
+    result = View(streams[0], where, value, accuracy, constant)
+    if len(streams) == 1:
+        return result
+
+    source = joined([np.array(streams.index(view.stream)) for view in views], -1)
+    elements = elements_in(axis_order(where, source), where.shape)
+    elements = elements[real.flat[elements]]
+    # Within its turn, each stream keeps its own order.
+    turns = np.cumsum(np.diff(source.flat[elements], prepend=0) != 0)
+    elements = elements[np.lexsort((where.flat[elements], turns))]
+    places = np.full(where.shape, -1)
+    places.flat[elements] = np.arange(len(elements))
+    return replace(result, stream=merge(netlist, streams, source.flat[elements], where.flat[elements]), where=places)

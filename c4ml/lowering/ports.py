@@ -1,0 +1,108 @@
+"""The two ends of a design: the order and the format in which each tensor travels."""
+
+from dataclasses import replace
+from math import prod
+
+import numpy as np
+
+from c4ml.arith.arrays import Array, shrink
+from c4ml.arith.lattice import power_of_two_below
+from c4ml.blocks.checkpoint import Accuracy
+from c4ml.blocks.ports import InputPort, OutputPort
+from c4ml.errors import UnsupportedError
+from c4ml.graph import Graph, Node
+from c4ml.lowering.budget import OUTPUT_BITS
+from c4ml.lowering.netlist import Netlist, format_of
+from c4ml.lowering.settling import SMOOTH_SLACK, arranged, exactly, on_steps, value_range
+from c4ml.lowering.view import Stream, View, axis_order, elements_in, linear, positions_in
+from c4ml.primitives import Fourier, Matrix, Move, Quantize, Reduce, Reshape, Slide
+
+
+def port_name(side: str, tensors: list[str], tensor: str) -> str:
+    return f"{side}{tensors.index(tensor) if len(tensors) > 1 else ''}_axis"
+
+
+def natural_order(graph: Graph, tensor: str) -> tuple[int, ...]:
+    """The order in which the first layer that cares would read an input: channels innermost for a convolution."""
+    shape = graph.shapes[tensor]
+    elements = {tensor: np.arange(1, prod(shape) + 1).reshape(1, *shape)}  # 0 is anything else
+    for node in graph.nodes:
+        if not (known := [elements[name] for name in node.inputs if name in elements]):
+            continue
+        if isinstance(op := node.op, Move | Reshape):
+            op = replace(op, fill=np.zeros(len(op.fill), int)) if isinstance(op, Move) else op
+            elements[node.output] = op.evaluate(
+                *(elements.get(n, np.zeros((1, *graph.shapes[n]), int)) for n in node.inputs)
+            )
+        elif not isinstance(op, Slide | Matrix | Fourier | Reduce):
+            elements[node.output] = known[0]
+        elif not isinstance(op, Matrix | Reduce) or known[0].size > known[0].shape[-1]:
+            found, first = np.unique(known[0], return_index=True)
+            positions = np.full(prod(shape) + 1, -1)
+            positions[found] = first
+            return axis_order(positions[1:].reshape(shape))
+    return tuple(range(len(shape)))
+
+
+def _tidy(values: Array) -> Array:
+    """Inverting a model's float32 scale twice may miss it by a bit."""
+    with np.errstate(over="ignore"):
+        single = values.astype(np.float32).astype(float)
+    return shrink(np.where(np.isclose(single, values, rtol=2.0**-48, atol=0), single, values) + 0.0)
+
+
+def lower_input(netlist: Netlist, op: Quantize, tensor: str, order: tuple[int, ...]) -> View:
+    """The host applies the input's quantizer, so the port's codes are its result."""
+    graph = netlist.graph
+    shape = graph.shapes[tensor]
+    low, high = (np.full(prod(shape), int(end)) for end in (op.low, op.high))
+    port = InputPort(
+        takes=(format_of(low, high),),
+        gives=format_of(low, high),
+        name=port_name("s", graph.inputs, tensor),
+        shape=shape,
+        order=order,
+        scale=_tidy(1 / op.gain),
+        offset=_tidy(-op.bias / op.gain),
+        rounding=op.rounding,
+    )
+    stream = netlist.add(port, [Stream(tensor, port.gives, low, high)], low, high)
+    return View(stream, positions_in(order, shape), linear())
+
+
+def _in_sixteen_bits(netlist: Netlist, view: View) -> View:
+    least, most = value_range(view, view.value)
+    if view.is_linear:  # a shift will do
+        step = view.scale.flat[0] if view.scale.size == 1 and view.scale.any() else 1.0
+        reach = max(-least, most, 2.0**-100) / (2 ** (OUTPUT_BITS - (least < 0)) - 1)
+        step, origin = abs(step) / power_of_two_below(abs(step) / reach), 0.0
+    else:
+        step, origin = (most - least) / (2**OUTPUT_BITS - 1) or 1.0, least
+    return on_steps(netlist, view, step, origin, SMOOTH_SLACK / 2).at_best(Accuracy.APPROXIMATE)
+
+
+def output_view(netlist: Netlist, view: View, tensor: str) -> View:
+    """Exact where codes with a scale and an offset can hold the values."""
+    if not np.any(view.where >= 0):
+        raise UnsupportedError(f"output {tensor!r} is only padding. Remove it from the outputs")
+    whole = not view.is_linear and next(view.value.kinds()) == "integer"
+    few = view.is_linear and view.accuracy == Accuracy.CHOICE
+    if (view.accuracy < Accuracy.APPROXIMATE or whole or few) and (exact := exactly(netlist, view)):
+        return exact
+    netlist.graph.notes.append(f"Output {tensor!r} has no quantizer and no exact form, and gets {OUTPUT_BITS} bits.")
+    return _in_sixteen_bits(netlist, view)
+
+
+def lower_output(netlist: Netlist, view: View, tensor: str, order: tuple[int, ...] | None) -> None:
+    order = axis_order(view.where) if order is None else order
+    view = arranged(netlist, view, elements_in(order, view.shape))
+    port = OutputPort(
+        takes=(view.stream.format,),
+        gives=view.stream.format,
+        name=port_name("m", netlist.graph.outputs, tensor),
+        shape=view.shape,
+        order=order,
+        scale=shrink(view.scale),
+        offset=shrink(view.offset) + 0.0,
+    )
+    netlist.graph.nodes.append(Node(port, (view.stream.name,), tensor, netlist.node.origin))

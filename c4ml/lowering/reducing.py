@@ -1,0 +1,62 @@
+"""Reductions work in whatever order the stream has, if the elements of each result come evenly spaced."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from c4ml import primitives
+from c4ml.arith.arrays import Array
+from c4ml.arith.lattice import common_grid
+from c4ml.blocks.checkpoint import Accuracy
+from c4ml.blocks.reduce import Reduce
+from c4ml.errors import UnsupportedError
+from c4ml.lowering.netlist import Netlist, format_of
+from c4ml.lowering.registry import lowers
+from c4ml.lowering.settling import arranged, comparable, on_grid, rows_by_arrival, settle
+from c4ml.lowering.view import View, linear
+
+
+def _interleaving(where: Array, rows: Array) -> int:
+    """How many results are under way at once."""
+    first = np.sort(where[rows[0]][where[rows[0]] >= 0])
+    if len(first) < 2:
+        return 1
+    inner = int(np.sum(np.where(where < 0, where.max(), where).min(axis=1) < first[1]))
+    return inner if inner and len(rows) % inner == 0 else 1
+
+
+def _reduce_rows(netlist: Netlist, function: str, view: View) -> View:
+    rows, length = rows_by_arrival(view.where), view.shape[1]
+    inner, choosing = _interleaving(view.where, rows), function.startswith("argmax")
+    within = np.arange(length) if choosing else np.argsort(view.where, axis=1, kind="stable")[rows]
+    elements = (rows[:, None] * length + within).reshape(-1, inner, length).swapaxes(1, 2).ravel()
+    view = arranged(netlist, settle(netlist, view), elements)
+    if function == "sum":
+        view = on_grid(netlist, view, common_grid(view.scale, np.zeros(()), 1, axis=1), view.offset)
+        offsets = np.sort(np.broadcast_to(view.offset, (len(view.offset), length)))
+        value = linear(view.scale[:, 0], offsets.sum(axis=1))
+    else:
+        view = comparable(netlist, view, axis=1)
+        value = linear() if choosing else linear(view.scale[:, 0], view.offset[:, 0])
+
+    stream = view.stream
+    block = Reduce(takes=(stream.format,), gives=stream.format, function=function, length=length, inner=inner)
+    low, high = block.evaluate(np.stack([stream.low, stream.high]).astype(object))
+    if choosing:
+        low, high = np.zeros(len(rows), int), np.full(len(rows), length - 1)
+    stream = netlist.add(replace(block, gives=format_of(low, high)), [stream], low, high)
+    accuracy = Accuracy.CHOICE if choosing and view.accuracy >= Accuracy.APPROXIMATE else view.accuracy
+    return View(stream, np.argsort(rows), value, accuracy)
+
+
+@lowers(primitives.Reduce)
+def _reduce(netlist: Netlist, op: primitives.Reduce, given: View) -> View:
+    if given.shape[-1] == 1 and not op.function.startswith("argmax"):
+        return given.moved(lambda array: array[..., 0])
+    live = (given.where >= 0).any(axis=-1)
+    if not live.any():
+        raise UnsupportedError("its input is only padding. Remove the node")
+    result = _reduce_rows(netlist, op.function, given.moved(lambda array: array[live].reshape(-1, given.shape[-1])))
+    constants = op.evaluate(np.broadcast_to(given.constant, given.shape)[~live].reshape(-1, given.shape[-1]))
+    index = np.where(live.ravel(), np.cumsum(live) - 1, np.cumsum(~live) - 1 - len(constants))
+    return result.picked(index.reshape(live.shape), constants)

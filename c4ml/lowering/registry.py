@@ -1,0 +1,21 @@
+"""Which function lowers which primitive."""
+
+from collections.abc import Callable
+from typing import Any, TypeVar
+
+from c4ml.graph import Operation
+from c4ml.lowering.view import View
+
+Rule = TypeVar("Rule", bound=Callable[..., View])
+
+LOWERINGS: dict[type[Operation], Any] = {}
+
+
+def lowers(primitive: type[Operation]) -> Callable[[Rule], Rule]:
+    """The rule is called with the netlist, the primitive and a view of each input."""
+
+    def register(rule: Rule) -> Rule:
+        LOWERINGS[primitive] = rule
+        return rule
+
+    return register

@@ -1,0 +1,6 @@
+"""CustomOps as users' models hold them. qonnx finds them through `custom_op`."""
+
+from c4ml.ops.fft import FFT_c4ml, FFTreal
+from c4ml.ops.lmfe import lmfe
+
+custom_op = {"FFT_c4ml": FFT_c4ml, "FFTreal": FFTreal, "lmfe": lmfe}

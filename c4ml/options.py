@@ -1,0 +1,132 @@
+"""A build's options, checked once."""
+
+import os
+import tomllib
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, fields
+from numbers import Integral
+from pathlib import Path
+from typing import Any, TypeVar
+
+from c4ml.blocks.cost import DSP_SHAPES
+from c4ml.errors import C4mlError
+from c4ml.frontend.datatypes import CodeType, parse_type
+
+Types = str | Sequence[str] | Mapping[str, str] | None
+Tables = Mapping[str, Mapping[str, Any]] | None
+ANY_TENSOR = ""  # the key of a type that names no tensor
+
+
+def _whole(name: str, value: Any, least: int) -> int | None:
+    if value is not None and (not isinstance(value, Integral) or isinstance(value, bool) or int(value) < least):
+        raise C4mlError(f"{name} is {value!r}. Give a whole number of at least {least}.")
+    return None if value is None else int(value)
+
+
+@dataclass(frozen=True)
+class LayerPin:
+    simd: int | None = None
+    pe: int | None = None
+    unrolled: bool = False
+
+    def check(self, label: str) -> None:
+        _whole(f"simd of {label}", self.simd, 1)
+        _whole(f"pe of {label}", self.pe, 1)
+        if not isinstance(self.unrolled, bool) or self.unrolled == bool(self.simd or self.pe):
+            raise C4mlError(f"{label} needs either `unrolled = true`, or `simd`, `pe` or both.")
+
+
+@dataclass(frozen=True)
+class PortPin:
+    order: Sequence[int] | None = None
+    lanes: int | None = None
+    lane_bits: int | None = None
+
+    def check(self, label: str) -> None:
+        _whole(f"lanes of {label}", self.lanes, 1)
+        _whole(f"lane_bits of {label}", self.lane_bits, 1)
+        if self.order is not None:
+            if not isinstance(self.order, list | tuple):
+                raise C4mlError(f"order of {label} is {self.order!r}. Give a list of axes, such as [0, 2, 3, 1].")
+            for axis in self.order:
+                _whole(f"an axis in the order of {label}", axis, 0)
+
+
+Pin = TypeVar("Pin", LayerPin, PortPin)
+
+
+def _pins(kind: type[Pin], section: str, *sources: Any) -> dict[str, Pin]:
+    known, pins = [entry.name for entry in fields(kind)], {}
+    for tables in sources:
+        if not isinstance(tables, Mapping) or not all(isinstance(table, Mapping) for table in tables.values()):
+            raise C4mlError(f"{section} must map names to tables with the keys {', '.join(known)}.")
+        for name, table in tables.items():
+            if unknown := [key for key in table if key not in known]:
+                raise C4mlError(f"{section}.{name} has the unknown key {unknown[0]!r}. Use {', '.join(known)}.")
+            pins[name] = kind(**table)
+            pins[name].check(f"{section}.{name}")
+    return pins
+
+
+def _read_config(path: str | os.PathLike[str]) -> dict[str, Any]:
+    try:
+        raw = Path(path).read_bytes()
+        config = tomllib.loads(raw.decode("utf-16" if raw[:2] in (b"\xff\xfe", b"\xfe\xff") else "utf-8-sig"))
+    except OSError as error:
+        raise C4mlError(f"cannot read {path}: {error.strerror}. Check the path.") from None
+    except ValueError as error:
+        raise C4mlError(f"{path} is not a TOML file: {error}. Correct it, and save it as UTF-8.") from None
+    if unknown := [key for key in config if key not in ("layers", "ports")]:
+        raise C4mlError(f"{path} has the unknown key {unknown[0]!r}. Use [layers.NAME] and [ports.NAME].")
+    return config
+
+
+def _types(given: Types) -> dict[str, CodeType]:
+    if isinstance(given, Mapping):
+        return {name: parse_type(getattr(kind, "name", str(kind))) for name, kind in given.items()}
+    entries = [] if given is None else given if isinstance(given, list | tuple) else [given]
+    parts = (getattr(entry, "name", str(entry)).rpartition("=") for entry in entries)
+    return {name: parse_type(kind) for name, _, kind in parts}
+
+
+@dataclass(frozen=True)
+class Options:
+    interval: int | None = None
+    max_dsp: int | None = None
+    target: str = "generic"
+    name: str = "model"
+    input_types: dict[str, CodeType] = field(default_factory=dict)
+    output_types: dict[str, CodeType] = field(default_factory=dict)
+    layers: dict[str, LayerPin] = field(default_factory=dict)
+    ports: dict[str, PortPin] = field(default_factory=dict)
+
+
+def read_options(
+    interval: int | None,
+    max_dsp: int | None,
+    target: str,
+    name: str,
+    input_type: Types,
+    output_type: Types,
+    layers: Tables,
+    ports: Tables,
+    config: str | os.PathLike[str] | None,
+) -> Options:
+    if target not in DSP_SHAPES:
+        raise C4mlError(f"the target {target!r} is unknown. Use one of {', '.join(DSP_SHAPES)}.")
+    from_file = {} if config is None else _read_config(config)
+    return Options(
+        _whole("interval", interval, 1),
+        _whole("max_dsp", max_dsp, 0),
+        target,
+        name,
+        _types(input_type),
+        _types(output_type),
+        _pins(LayerPin, "layers", from_file.get("layers", {}), layers or {}),
+        _pins(PortPin, "ports", from_file.get("ports", {}), ports or {}),
+    )
+
+
+def check_names(option: str, given: Mapping[str, object], known: Sequence[str]) -> None:
+    if unknown := [name for name in given if name not in known and name != ANY_TENSOR]:
+        raise C4mlError(f"{option} names {unknown[0]!r}, which does not exist. Use {', '.join(map(repr, known))}.")

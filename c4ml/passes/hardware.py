@@ -1,0 +1,74 @@
+"""The passes whose work is done by a package of its own: the front end, lowering and scheduling."""
+
+from collections.abc import Mapping
+from dataclasses import replace
+
+from qonnx.core.modelwrapper import ModelWrapper
+from qonnx.transformation.base import Transformation
+
+from c4ml.blocks.base import Block
+from c4ml.blocks.repack import repack
+from c4ml.frontend.decompose import decompose
+from c4ml.graph import Graph, Node
+from c4ml.lowering.lower import lower
+from c4ml.options import Options, PortPin
+from c4ml.passes.base import GraphPass, wrap
+from c4ml.passes.outputs import NOTE_KEY
+from c4ml.schedule.fifos import insert_fifos
+from c4ml.schedule.folding import choose_folding
+from c4ml.schedule.ports import pinned_orders
+
+
+class Decompose(Transformation):
+    """Fold constants, and rewrite every other node as primitives."""
+
+    def apply(self, model: ModelWrapper) -> tuple[ModelWrapper, bool]:
+        graph = decompose(model.model)
+        graph.notes += [entry.value for entry in model.model.metadata_props if entry.key.startswith(NOTE_KEY)]
+        return wrap(graph.to_model()), False
+
+
+class Lower(GraphPass):
+    """Primitives on real values become blocks on integer codes, each at one code to a clock."""
+
+    def __init__(self, ports: Mapping[str, PortPin]) -> None:
+        super().__init__()
+        self.ports = ports
+
+    def rewrite(self, graph: Graph) -> Graph:
+        return lower(graph, pinned_orders(graph, self.ports))
+
+
+class ChooseFolding(GraphPass):
+    """Give each block the parallelism with which the design meets its interval in the least area."""
+
+    def __init__(self, options: Options) -> None:
+        super().__init__()
+        self.options = options
+
+    def rewrite(self, graph: Graph) -> Graph:
+        return choose_folding(graph, self.options)
+
+
+class InsertRepacks(GraphPass):
+    """Put a width converter wherever a block wants another layout than its producer gives."""
+
+    def rewrite(self, graph: Graph) -> Graph:
+        producers, nodes = graph.producers(), []
+        for node in graph.nodes:
+            inputs = list(node.inputs)
+            for index, layout in enumerate(node.op.in_layouts if isinstance(node.op, Block) else ()):
+                producer = producers.get(inputs[index])
+                if producer and isinstance(source := producer.op, Block) and source.out_layout != layout:
+                    converter = repack(source.gives, source.out_layout, layout)
+                    inputs[index] = graph.new_tensor(converter.template, (source.gives.size,))
+                    nodes.append(Node(converter, (producer.output,), inputs[index], node.origin))
+            nodes.append(replace(node, inputs=tuple(inputs)))
+        return replace(graph, nodes=nodes)
+
+
+class InsertFifos(GraphPass):
+    """Work out when every beat moves, and from that the FIFOs, the latency and the interval."""
+
+    def rewrite(self, graph: Graph) -> Graph:
+        return insert_fifos(graph)

@@ -1,0 +1,33 @@
+"""The passes, in order. The model can be saved, and run by qonnx, after each."""
+
+from onnx import ModelProto
+from qonnx.transformation.base import Transformation
+
+from c4ml.frontend.datatypes import declared_types
+from c4ml.options import Options
+from c4ml.passes.hardware import ChooseFolding, Decompose, InsertFifos, InsertRepacks, Lower
+from c4ml.passes.hoisting import HoistQuantizers
+from c4ml.passes.inputs import QuantizeInputs
+from c4ml.passes.interval import ChooseInterval
+from c4ml.passes.outputs import DropFinalSoftmax, QuantizeOutputs
+from c4ml.passes.pruning import MergeDuplicates, PruneNeurons
+
+
+def model_passes(options: Options) -> list[Transformation]:
+    """These leave an ordinary ONNX model, which is what `verify` holds the design to."""
+    return [DropFinalSoftmax(), QuantizeOutputs(options.output_types)]
+
+
+def design_passes(options: Options, model: ModelProto) -> list[Transformation]:
+    return [
+        Decompose(),
+        MergeDuplicates(),
+        QuantizeInputs(options.input_types, declared_types(model)),
+        HoistQuantizers(),
+        PruneNeurons(),
+        ChooseInterval(options.interval),
+        Lower(options.ports),
+        ChooseFolding(options),
+        InsertRepacks(),
+        InsertFifos(),
+    ]

@@ -1,0 +1,70 @@
+"""Rewrites of the model's outputs."""
+
+from collections.abc import Mapping
+
+import numpy as np
+from onnx import ModelProto, NodeProto, helper, numpy_helper
+from qonnx.core.modelwrapper import ModelWrapper
+from qonnx.transformation.base import Transformation
+
+from c4ml.frontend.datatypes import CodeType
+from c4ml.frontend.loading import QONNX_DOMAIN
+from c4ml.options import ANY_TENSOR, check_names
+
+NOTE_KEY = "c4ml.note"
+
+
+def _last_real_node(model: ModelProto, tensor: str) -> NodeProto | None:
+    """The node behind an output and any Identity nodes, if nothing else reads its result."""
+    outputs = [output.name for output in model.graph.output]
+    for node in reversed(model.graph.node):
+        if tensor in node.output:
+            if sum(list(reader.input).count(tensor) for reader in model.graph.node) + outputs.count(tensor) > 1:
+                return None
+            if node.op_type != "Identity":
+                return node
+            tensor = node.input[0]
+    return None
+
+
+class DropFinalSoftmax(Transformation):
+    """It does not change which class wins, and the host computes it better."""
+
+    def apply(self, model: ModelWrapper) -> tuple[ModelWrapper, bool]:
+        for index, output in enumerate(model.graph.output):
+            node = _last_real_node(model.model, output.name)
+            if node and node.op_type in ("Softmax", "LogSoftmax"):
+                note = f"The final {node.op_type} is left to the host: output {output.name!r} is its input."
+                model.model.metadata_props.add(key=f"{NOTE_KEY}{index}", value=note)
+                node.op_type = "Identity"
+                del node.attribute[:]
+        return model, False
+
+
+class QuantizeOutputs(Transformation):
+    def __init__(self, types: Mapping[str, CodeType]) -> None:
+        super().__init__()
+        self.types = types
+
+    def apply(self, model: ModelWrapper) -> tuple[ModelWrapper, bool]:
+        graph = model.graph
+        check_names("output_type", self.types, [output.name for output in graph.output])
+        for output in graph.output:
+            if kind := self.types.get(output.name, self.types.get(ANY_TENSOR)):
+                self._quantize(model.model, output.name, kind)
+        return model, False
+
+    def _quantize(self, model: ModelProto, tensor: str, kind: CodeType) -> None:
+        stem = f"{tensor}:output_type"
+        for node in model.graph.node:
+            for names in (node.input, node.output):
+                names[:] = [stem if name == tensor else name for name in names]
+        bipolar = kind.rounding == "SIGN"
+        constants = {"scale": 1.0 if bipolar else kind.scale, "zero": 0.0, "bits": kind.codes.bits}
+        operands = [numpy_helper.from_array(np.float32(value), f"{stem}:{key}") for key, value in constants.items()]
+        model.graph.initializer.extend(operands)
+        flags = {"signed": int(kind.codes.signed or bipolar), "narrow": int(kind.codes != kind.codes.full)}
+        inputs = [stem, *(operand.name for operand in operands)]
+        model.graph.node.append(helper.make_node("Quant", inputs, [tensor], stem, None, QONNX_DOMAIN, None, **flags))
+        if all(opset.domain != QONNX_DOMAIN for opset in model.opset_import):
+            model.opset_import.append(helper.make_opsetid(QONNX_DOMAIN, 1))

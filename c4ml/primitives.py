@@ -1,0 +1,143 @@
+"""The few real-valued operations into which every supported op is decomposed.
+
+Axes count within one sample. Constants broadcast against one sample.
+"""
+
+from dataclasses import dataclass
+from typing import ClassVar
+
+import numpy as np
+from numpy.lib.stride_tricks import sliding_window_view
+
+from c4ml.arith.arrays import Array
+from c4ml.arith.functions import FUNCTIONS, count_thresholds
+from c4ml.arith.rounding import Quantizer
+from c4ml.graph import Operation, custom_ops
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class Primitive(Operation):
+    domain: ClassVar[str] = __name__
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class Reshape(Primitive):
+    shape: tuple[int, ...]
+
+    def evaluate(self, *inputs: Array) -> Array:
+        return inputs[0].reshape(len(inputs[0]), *self.shape)
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class Move(Primitive):
+    """Picks elements. `index` counts through the flattened inputs; a negative one counts back through `fill`."""
+
+    index: Array
+    fill: Array
+
+    def evaluate(self, *inputs: Array) -> Array:
+        samples = len(inputs[0])
+        fill = np.broadcast_to(self.fill, (samples, len(self.fill)))
+        return np.concatenate([*(x.reshape(samples, -1) for x in inputs), fill], axis=1)[:, self.index]
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class Affine(Primitive):
+    gain: Array
+    bias: Array
+
+    def evaluate(self, *inputs: Array) -> Array:
+        with np.errstate(invalid="ignore"):
+            return inputs[0] * self.gain + self.bias
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class Pointwise(Primitive):
+    """A function of the inputs, which have one shape, and then of `constant` unless that is empty."""
+
+    function: str
+    constant: Array
+
+    def evaluate(self, *inputs: Array) -> Array:
+        return FUNCTIONS[self.function](*inputs, *([self.constant] if self.constant.size else []))
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class CountThresholds(Primitive):
+    rows: Array
+    thresholds: Array
+
+    def evaluate(self, *inputs: Array) -> Array:
+        return count_thresholds(inputs[0], self.rows, self.thresholds)
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class Quantize(Primitive):
+    """The code of `x * gain + bias`. An `Affine` after it gives the value that the code stands for."""
+
+    gain: Array
+    bias: Array
+    low: float
+    high: float
+    rounding: str
+
+    @property
+    def quantizer(self) -> Quantizer:
+        return Quantizer(self.low, self.high, self.rounding)
+
+    def evaluate(self, *inputs: Array) -> Array:
+        return self.quantizer(inputs[0] * self.gain + self.bias)
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class Matrix(Primitive):
+    """[..., groups, K] times weights [groups, K, N] gives [..., groups, N]."""
+
+    weights: Array
+
+    def evaluate(self, *inputs: Array) -> Array:
+        rows = inputs[0].reshape(-1, *self.weights.shape[:2]).swapaxes(0, 1)
+        return (rows @ self.weights).swapaxes(0, 1).reshape(*inputs[0].shape[:-1], -1)
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class Slide(Primitive):
+    """Windows along `axes` of a tensor whose last axis is its channels. Each adds an axis of taps at the end."""
+
+    axes: tuple[int, ...]
+    kernel: tuple[int, ...]
+    strides: tuple[int, ...]
+    dilations: tuple[int, ...]
+
+    def evaluate(self, *inputs: Array) -> Array:
+        windows = inputs[0]
+        for axis, taps, stride, dilation in zip(self.axes, self.kernel, self.strides, self.dilations, strict=True):
+            windows = sliding_window_view(windows, (taps - 1) * dilation + 1, axis + 1)[..., ::dilation]
+            windows = windows[(slice(None),) * (axis + 1) + (slice(None, None, stride),)]
+        return windows
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class Reduce(Primitive):
+    """Removes the last axis by `sum`, `max` or `argmax`, or by `argmax_last`, which prefers the last of equals."""
+
+    function: str
+
+    def evaluate(self, *inputs: Array) -> Array:
+        if self.function == "argmax_last":
+            return (inputs[0].shape[-1] - 1 - inputs[0][..., ::-1].argmax(-1)).astype(float)
+        return getattr(np, self.function)(inputs[0], axis=-1).astype(float)
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class Fourier(Primitive):
+    """The forward DFT of [..., N, parts]. One part is a real number, and two are a complex one."""
+
+    parts: int  # of the result
+
+    def evaluate(self, *inputs: Array) -> Array:
+        spectrum = np.fft.fft(inputs[0] @ np.array([1, 1j])[: inputs[0].shape[-1]])
+        return np.stack([spectrum.real, spectrum.imag][: self.parts], axis=-1)
+
+
+custom_op = custom_ops(__name__)

@@ -1,0 +1,9 @@
+"""Find `hdl_templates/` and `sim/`, which lie inside the package in a wheel and beside it in a checkout."""
+
+from pathlib import Path
+
+_PACKAGE = Path(__file__).resolve().parent
+_ROOT = _PACKAGE if (_PACKAGE / "hdl_templates").is_dir() else _PACKAGE.parent
+
+TEMPLATES = _ROOT / "hdl_templates"
+BENCH = _ROOT / "sim"

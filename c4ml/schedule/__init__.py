@@ -1,0 +1,1 @@
+"""How parallel each block is, and when each beat moves."""

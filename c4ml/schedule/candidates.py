@@ -1,0 +1,82 @@
+"""The foldings of each block that meet the interval."""
+
+from collections.abc import Collection, Iterable
+
+from c4ml.blocks.base import Block
+from c4ml.blocks.dense import Dense
+from c4ml.blocks.ports import InputPort, Port
+from c4ml.blocks.stream import Layout
+from c4ml.errors import C4mlError
+from c4ml.graph import Graph
+from c4ml.options import LayerPin, Options, PortPin, check_names
+from c4ml.schedule.network import Network
+from c4ml.schedule.ports import pins_by_tensor, sized_port
+
+_MOST_CANDIDATES = 40
+
+
+class Candidates:
+    def __init__(self, graph: Graph, network: Network, options: Options) -> None:
+        self.network, self.options = network, options
+        self.port_pins = pins_by_tensor(graph, options.ports)
+        layers = {
+            name: network.nodes[name].origin for name, block in network.blocks.items() if isinstance(block, Dense)
+        }
+        check_names("layers", options.layers, [*layers, *layers.values()])
+        self.layer_pins = {
+            name: pin
+            for name, origin in layers.items()
+            if (pin := options.layers.get(name, options.layers.get(origin)))
+        }
+
+    def _pinned(self, name: str, block: Dense, pin: LayerPin, interval: int) -> Iterable[Block]:
+        _, rows, columns = block.weights.shape
+        if (pin.simd or 1) > rows or (pin.pe or 1) > columns:
+            raise C4mlError(f"layer {name} is {rows} by {columns}. Give it at most simd = {rows} and pe = {columns}.")
+        return block.unrolled(interval) if pin.unrolled else block.pinned(interval, pin.simd, pin.pe)
+
+    def _foldings(self, name: str, interval: int, neighbours: Collection[Layout]) -> Iterable[Block]:
+        block = self.network.blocks[name]
+        if isinstance(block, Port):
+            tensor = self.network.nodes[name].inputs[0] if isinstance(block, InputPort) else name
+            return [sized_port(block, interval, self.port_pins.get(tensor, PortPin()))]
+        if isinstance(block, Dense) and name in self.layer_pins:
+            return self._pinned(name, block, self.layer_pins[name], interval)
+        return block.foldings(interval, neighbours)
+
+    def _meeting(self, name: str, interval: int, neighbours: Collection[Layout] = ()) -> list[Block]:
+        fast_enough = [block for block in self._foldings(name, interval, neighbours) if block.cycles <= interval]
+        if self.network.blocks[name].follows_neighbours:
+            return sorted(fast_enough, key=lambda block: block.out_width)[: 2 * _MOST_CANDIDATES]
+        return sorted(fast_enough, key=lambda block: block.cost().area(self.options.target))[:_MOST_CANDIDATES]
+
+    def reachable(self, interval: int) -> int:
+        """The interval, or where the default one is out of reach, the least that is not."""
+        fastest = {name: min(b.cycles for b in self._foldings(name, interval, ())) for name in self.network.blocks}
+        slowest = max(fastest, key=fastest.__getitem__)
+        if self.options.interval and fastest[slowest] > interval:
+            node = self.network.nodes[slowest]
+            raise C4mlError(
+                f"an interval of {interval} cannot be reached: {slowest} (node {node.origin!r}) needs "
+                f"{fastest[slowest]} cycles. The least that can is --interval {fastest[slowest]}."
+            )
+        return max(interval, fastest[slowest])
+
+    def for_interval(self, interval: int) -> dict[str, list[Block]]:
+        """Blocks first say what suits them. Each then also offers the layouts that suit its neighbours."""
+        network = self.network
+        # Streams that a chain of adaptable blocks joins share one pool of layouts.
+        pools = {name: set[Layout]() for name in network.blocks}
+        for name, block in network.blocks.items():
+            for edge in network.into[name] if block.follows_neighbours else ():
+                merged = pools[name]
+                pools = {key: pools[edge.producer] if pool is merged else pool for key, pool in pools.items()}
+        for name, block in network.blocks.items():
+            for folding in () if block.follows_neighbours else self._meeting(name, interval):
+                pools[name].add(folding.out_layout)
+                for edge in network.into[name]:
+                    pools[edge.producer].add(folding.in_layouts[edge.index])
+        return {
+            name: self._meeting(name, interval, pools[name].union(*(pools[e.producer] for e in network.into[name])))
+            for name in network.blocks
+        }

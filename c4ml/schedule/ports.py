@@ -1,0 +1,54 @@
+"""The lanes of a port. They follow from the tensor and the interval alone, since users wire to them."""
+
+from collections.abc import Mapping
+from dataclasses import replace
+
+from c4ml.arith.arrays import ceil_div, divisors
+from c4ml.blocks.ports import Port
+from c4ml.errors import C4mlError
+from c4ml.graph import Graph
+from c4ml.lowering.ports import port_name
+from c4ml.options import PortPin, check_names
+
+_MOST_PADDED_LANES = 4
+
+
+def pins_by_tensor(graph: Graph, pins: Mapping[str, PortPin]) -> dict[str, PortPin]:
+    """A pin may name the tensor or the port."""
+    sides = (("s", graph.inputs), ("m", graph.outputs))
+    tensors = {port_name(side, names, name): name for side, names in sides for name in names}
+    tensors |= {name: name for name in tensors.values()}
+    check_names("ports", pins, list(tensors))
+    return {tensors[name]: pin for name, pin in pins.items() if name in tensors}
+
+
+def pinned_orders(graph: Graph, pins: Mapping[str, PortPin]) -> dict[str, tuple[int, ...]]:
+    orders = {
+        name: tuple(map(int, pin.order)) for name, pin in pins_by_tensor(graph, pins).items() if pin.order is not None
+    }
+    for name, order in orders.items():
+        if sorted(order) != list(range(rank := len(graph.shapes[name]))):
+            raise C4mlError(f"the order {list(order)} does not fit {name!r}. List each of its {rank} axes once.")
+    return orders
+
+
+def _least_lanes(port: Port, interval: int) -> int:
+    """Whole inner axes, times a divisor of the next. The outermost axis need not divide: the last beat is padded."""
+    needed, lanes = ceil_div(port.gives.size, interval), 1
+    sizes = [port.shape[axis] for axis in port.order if port.shape[axis] > 1]
+    for size in reversed(sizes[1:]):
+        if lanes * size >= needed:
+            return lanes * next(part for part in divisors(size) if lanes * part >= needed)
+        lanes *= size
+    return lanes * ceil_div(needed, lanes)
+
+
+def sized_port(port: Port, interval: int, pin: PortPin) -> Port:
+    lanes, bits = int(pin.lanes or _least_lanes(port, interval)), port.gives.bits
+    padded = next(width for width in (8, 16, 32, 64) if width >= bits)
+    lane_bits = int(pin.lane_bits or (padded if lanes <= _MOST_PADDED_LANES else bits))
+    if lanes > port.gives.size:
+        raise C4mlError(f"{port.name} cannot have {lanes} lanes. Give it at most its {port.gives.size} elements.")
+    if not bits <= lane_bits <= 1024:
+        raise C4mlError(f"{port.name} cannot have lanes of {lane_bits} bits. Give it from {bits} to 1024.")
+    return replace(port, lanes=lanes, lane_bits=lane_bits)

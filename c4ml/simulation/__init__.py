@@ -1,0 +1,1 @@
+"""Drive outside tools on a design's files."""

@@ -1,0 +1,107 @@
+"""Run the cocotb bench on a scratch copy of a design, and read its reports."""
+
+import json
+import os
+import signal
+import subprocess
+import sys
+import tempfile
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+from xml.etree import ElementTree
+
+import numpy as np
+
+from c4ml.arith.arrays import Array
+from c4ml.errors import HardwareError, ToolError
+from c4ml.resources import BENCH
+from c4ml.simulation.tools import Tool, choose_simulator, environment_for
+
+TESTS = ("full_speed", "stalls", "reset_in_mid_stream")
+_WORTH_COMPILING = 3e7  # cycles times the design's lines of Verilog and multipliers
+
+
+@dataclass(frozen=True)
+class Outcome:
+    faults: list[str]
+    received: dict[str, list[list[int]]]  # the beats of each result, by port
+    watched: dict[str, list[str]]
+    latency: int | None
+    interval: float | None
+
+
+def _last_words(log: str) -> str:
+    lines = [line.strip() for line in log.splitlines() if line.strip()]
+    return " | ".join(([line for line in lines if "error" in line.lower()] or lines[::-1])[:3])[:500]
+
+
+class Session:
+    def __init__(self, folder: Path, manifest: dict[str, Any], tool: Tool) -> None:
+        self.folder, self.work, self.manifest, self.tool = folder, folder / "work", manifest, tool
+
+    def _execute(self, arguments: list[str], cycles: int) -> str:
+        command = [sys.executable, "-B", str(BENCH / "run.py"), "--design", str(self.folder), "--work", str(self.work)]
+        with subprocess.Popen(
+            [*command, "--sim", self.tool.name, *arguments],
+            cwd=self.folder,
+            env=environment_for(self.tool),
+            stdin=subprocess.DEVNULL,
+            stdout=subprocess.PIPE,
+            stderr=subprocess.STDOUT,
+            start_new_session=True,
+        ) as process:
+            try:
+                return process.communicate(timeout=3600 + cycles / 10)[0].decode(errors="replace")
+            except subprocess.TimeoutExpired:
+                raise HardwareError("the simulation stopped advancing. Look for a combinational loop.") from None
+            finally:
+                with suppress(ProcessLookupError, PermissionError):
+                    os.killpg(process.pid, signal.SIGKILL)
+
+    def run(self, vectors: Mapping[str, Array], tests: Sequence[str], *arguments: str) -> dict[str, Outcome]:
+        np.savez(self.folder / "vectors.npz", allow_pickle=False, **vectors)
+        (results := self.work / "results.xml").unlink(missing_ok=True)
+        cycles = len(next(iter(vectors.values()))) * self.manifest["interval_cycles"]
+        log = self._execute(["--vectors", "vectors.npz", "--tests", "|".join(tests), *arguments], cycles)
+        # A failed test need not fail the process, and a passed process need not have run the tests.
+        cases = (
+            {case.get("name"): case for case in ElementTree.parse(results).iter("testcase")} if results.exists() else {}
+        )
+        if any(test not in cases for test in tests):
+            raise ToolError(f"{self.tool.name} could not run the design: {_last_words(log)}. Try `c4ml doctor`.")
+        return {test: self._outcome(test, cases[test]) for test in tests}
+
+    def _outcome(self, test: str, case: ElementTree.Element) -> Outcome:
+        path = self.work / f"{test}.json"
+        report = json.loads(path.read_text()) if path.exists() else {}
+        faults = report.get("faults") or [
+            f"the bench stopped: {entry.get('message') or entry.get('error_msg') or entry.tag}"
+            for entry in case
+            if entry.tag in ("failure", "error", "skipped")
+        ]
+        received = {
+            port: [[int(word, 16) for word in frame] for frame in frames]
+            for port, frames in report.get("received", {}).items()
+        }
+        return Outcome(faults, received, report.get("watched", {}), report.get("latency"), report.get("interval"))
+
+    def waves(self) -> Path | None:
+        return next((path for suffix in ("fst", "vcd") for path in self.work.glob(f"*.{suffix}")), None)
+
+
+@contextmanager
+def open_session(files: Mapping[str, bytes], simulator: str | None, samples: int) -> Iterator[Session]:
+    manifest = json.loads(files["manifest.json"])
+    size = sum(files[source].count(b"\n") for source in manifest["sources"])
+    size += 10 * sum(block["multipliers"] for block in manifest.get("blocks", []))
+    cycles = samples * manifest["interval_cycles"] + 4 * manifest["latency_cycles"]
+    tool = choose_simulator(simulator, long_run=size * cycles > _WORTH_COMPILING)
+    with tempfile.TemporaryDirectory(prefix="c4ml-") as scratch:
+        for name, content in files.items():
+            if not name.endswith(".onnx"):
+                (path := Path(scratch, name)).parent.mkdir(parents=True, exist_ok=True)
+                path.write_bytes(content)
+        yield Session(Path(scratch), manifest, tool)

@@ -1,0 +1,51 @@
+"""Find the first block whose Verilog departs from its NumPy model."""
+
+from collections.abc import Mapping
+
+import numpy as np
+
+from c4ml.arith.arrays import Array
+from c4ml.blocks.base import Block
+from c4ml.graph import Graph
+from c4ml.schedule.network import Network
+
+
+def inner_blocks(graph: Graph) -> list[str]:
+    return [name for name in Network(graph).blocks if name not in graph.outputs]
+
+
+def _codes(block: Block, beats: list[str]) -> list[int | None]:
+    """None for a code with unknown bits."""
+    bits, positions = block.gives.bits, block.out_layout.positions(block.gives.size)
+    half, codes = (1 << bits - 1) * block.gives.codes.signed, list[int | None]()
+    for number, beat in enumerate(beats):
+        for lane in range(np.count_nonzero(positions[number % len(positions)] >= 0)):
+            digits = beat[len(beat) - (lane + 1) * bits : len(beat) - lane * bits]
+            codes.append((int(digits, 2) ^ half) - half if set(digits) <= {"0", "1"} else None)
+    return codes
+
+
+def first_difference(graph: Graph, inputs: Mapping[str, Array], watched: Mapping[str, list[str]]) -> str | None:
+    network, expected = Network(graph), graph.evaluate(inputs)
+    seen = {name: _codes(network.blocks[name], beats) for name, beats in watched.items()}
+    for name in inner_blocks(graph):
+        for at, (code, due) in enumerate(zip(seen.get(name, []), expected[name].ravel().tolist(), strict=False)):
+            if code != due:
+                sample, element = divmod(at, network.blocks[name].gives.size)
+                return (
+                    f"block {name} (node {network.nodes[name].origin!r}) is the first to differ: element {element} "
+                    f"of sample {sample} is {'unknown' if code is None else code}, and should be {due}"
+                )
+    return None
+
+
+def first_to_stop(graph: Graph, watched: Mapping[str, list[str]], finished: int) -> str | None:
+    """The first block that never gave the whole of the inference after the `finished` ones."""
+    network = Network(graph)
+    for name in inner_blocks(graph):
+        block = network.blocks[name]
+        beats = block.out_layout.beats(block.gives.size)
+        if (given := len(watched.get(name, [])) - finished * beats) < beats:
+            origin = network.nodes[name].origin
+            return f"block {name} (node {origin!r}) is the first to stop, after {given} of sample {finished}'s {beats} beats"
+    return None

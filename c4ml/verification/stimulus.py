@@ -1,0 +1,90 @@
+"""Inputs to check a design on, as codes."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from math import prod
+
+import numpy as np
+
+from c4ml.arith.arrays import Array
+from c4ml.blocks.linear_map import LinearMap
+from c4ml.blocks.ports import InputPort
+from c4ml.emit.verilog import ports_of
+from c4ml.graph import Graph
+
+_SIMULATED_CYCLES = 24_000
+_BATCH_ELEMENTS = 1 << 22
+
+
+@dataclass(frozen=True)
+class Stimulus:
+    codes: dict[str, Array]  # by input, [samples, *shape]
+    uniform: Array  # which samples are uniformly random
+
+    def first(self, count: int) -> dict[str, Array]:
+        return {name: codes[:count] for name, codes in self.codes.items()}
+
+
+def simulated_samples(graph: Graph) -> int:
+    return int(np.clip(_SIMULATED_CYCLES // graph.interval, 4, 48))
+
+
+def _extremes(graph: Graph, port: InputPort, random: np.random.Generator) -> Iterator[Array]:
+    """Where each code is at its greatest rather than its least, in the order of the stream."""
+    size = port.gives.size
+    time = np.arange(size)
+    yield np.zeros(size, bool)
+    yield random.random(size) < 0.5
+    yield np.ones(size, bool)
+    # The signs of a neuron's weights drive its sum to either end.
+    weights = next((node.op.weights for node in graph.nodes if isinstance(node.op, LinearMap)), np.ones((1, 1, 1)))
+    widest = np.resize(weights[0, :, np.abs(weights[0]).sum(axis=0).argmax()], size) > 0
+    yield from (widest, ~widest, time % 2 == 0)
+    # Square waves, and for complex inputs the same in quadrature, fill one bin of an FFT.
+    for period in (8, 2 + 30 * random.random()):
+        yield np.cos(2 * np.pi * (time + 0.25) / period) > 0
+        yield np.cos(2 * np.pi * (time // 2 + 0.25) / period - time % 2 * np.pi / 2) > 0
+
+
+def make_stimulus(graph: Graph, seed: int, at_least: int) -> Stimulus:
+    """Random and extreme samples in turn, so that even the first few hold both."""
+    random, codes = np.random.default_rng(seed), {}
+    for name, port in zip(graph.inputs, ports_of(graph)[0], strict=True):
+        low, high = port.gives.codes
+        special = [np.where(top, high, low) for top in _extremes(graph, port, random)]
+        special.append(np.full(port.gives.size, np.clip(0, low, high)))
+        special.append(random.integers(max(low, -4), max(min(high, 4), low) + 1, port.gives.size))
+        streams = random.integers(low, high, (max(at_least, 2 * len(special)), port.gives.size), endpoint=True)
+        uniform = np.ones(len(streams), bool)
+        streams[1 : 2 * len(special) : 2], uniform[1 : 2 * len(special) : 2] = special, False
+        travelling = streams.reshape(-1, *(port.shape[axis] for axis in port.order))
+        codes[name] = travelling.transpose(0, *np.argsort(port.order) + 1)
+    return Stimulus(codes, uniform)
+
+
+def evaluate_in_batches(graph: Graph, codes: Mapping[str, Array], wanted: Sequence[str]) -> dict[str, Array]:
+    batch = max(_BATCH_ELEMENTS // sum(map(prod, graph.shapes.values())), 1)
+    parts = []
+    for start in range(0, len(codes[graph.inputs[0]]), batch):
+        values = graph.evaluate({name: samples[start : start + batch] for name, samples in codes.items()})
+        parts.append([values[name] for name in wanted])
+    return {name: np.concatenate(arrays) for name, arrays in zip(wanted, zip(*parts, strict=True), strict=True)}
+
+
+def with_stray_bits(graph: Graph, codes: Mapping[str, Array], seed: int) -> dict[str, Array]:
+    """One more sample, whose lanes hold any bits at all. The hardware reads the low ones and clamps."""
+    random = np.random.default_rng(seed)
+    return {
+        name: np.concatenate([codes[name], random.integers(0, 1 << min(port.lane_bits, 62), (1, *port.shape))])
+        for name, port in zip(graph.inputs, ports_of(graph)[0], strict=True)
+    }
+
+
+def bench_vectors(graph: Graph, codes: Mapping[str, Array]) -> dict[str, Array]:
+    """By port: what to send, and what must come back."""
+    tensors = {**codes, **evaluate_in_batches(graph, codes, graph.outputs)}
+    inputs, outputs = ports_of(graph)
+    return {
+        port.name: tensors[name].transpose(0, *(axis + 1 for axis in port.order)).reshape(len(tensors[name]), -1)
+        for name, port in zip((*graph.inputs, *graph.outputs), (*inputs, *outputs), strict=True)
+    }

@@ -1,0 +1,77 @@
+"""Both comparisons, and their report."""
+
+from collections.abc import Mapping
+from pathlib import Path
+
+import numpy as np
+import onnx
+
+from c4ml.arith.arrays import Array
+from c4ml.errors import C4mlError
+from c4ml.folder import write_new_file
+from c4ml.frontend.loading import load_model
+from c4ml.graph import Graph
+from c4ml.simulation.session import TESTS, Outcome, Session, open_session
+from c4ml.verification.agreement import Comparison, compare_with_model, samples_for_statistics
+from c4ml.verification.locating import first_difference, first_to_stop, inner_blocks
+from c4ml.verification.report import Report
+from c4ml.verification.stimulus import Stimulus, bench_vectors, make_stimulus, simulated_samples, with_stray_bits
+
+
+def _stimulus(graph: Graph, given: Mapping[str, Array] | None, seed: int) -> Stimulus:
+    made = make_stimulus(graph, seed, max(simulated_samples(graph), samples_for_statistics(graph)))
+    if given is None:
+        return made
+    codes = {name: np.concatenate([given[name], made.codes[name]]) for name in graph.inputs}
+    return Stimulus(codes, np.concatenate([np.zeros(len(given[graph.inputs[0]]), bool), made.uniform]))
+
+
+def check_model(files: Mapping[str, bytes], graph: Graph, stimulus: Stimulus) -> Comparison:
+    try:
+        source = onnx.load_from_string(files["source.onnx"])
+    except Exception:
+        raise C4mlError("the design's source.onnx is missing or damaged. Build the design again.") from None
+    return compare_with_model(load_model(source), graph, stimulus)
+
+
+def _explain(session: Session, graph: Graph, codes: Mapping[str, Array], test: str, failed: Outcome, seed: int) -> str:
+    """Run the test again, this time watching every block."""
+    arguments = ("--seed", str(seed), "--watch", *inner_blocks(graph))
+    watched = session.run(bench_vectors(graph, codes), [test], *arguments)[test].watched
+    where = first_difference(graph, codes, watched)
+    if where is None and "hangs" in failed.faults[0]:
+        where = first_to_stop(graph, watched, min(map(len, failed.received.values())))
+    return f"test {test}: {failed.faults[0]}" + (f"; {where}" if where else "")
+
+
+def verify(
+    files: Mapping[str, bytes],
+    graph: Graph,
+    given: Mapping[str, Array] | None,
+    simulator: str | None,
+    seed: int,
+    waves: Path | None,
+) -> Report:
+    stimulus = _stimulus(graph, given, seed)
+    count = simulated_samples(graph) + (len(given[graph.inputs[0]]) if given else 0)
+    codes, failures, saved = with_stray_bits(graph, stimulus.first(count), seed), [], None
+    with open_session(files, simulator, 2 * count) as session:
+        outcomes = session.run(bench_vectors(graph, codes), TESTS, "--seed", str(seed), *["--waves"] * bool(waves))
+        if waves and (dump := session.waves()):
+            saved = str(write_new_file(waves / dump.name, dump.read_bytes()))
+        for test, outcome in outcomes.items():
+            if outcome.faults and not failures:
+                failures.append(_explain(session, graph, codes, test, outcome, seed))
+    comparison = check_model(files, graph, stimulus)
+    return Report(
+        failures=failures + comparison.failures,
+        simulator=session.tool.name,
+        simulated_samples=count + 1,
+        tests={test: not outcome.faults for test, outcome in outcomes.items()},
+        latency_cycles=outcomes[TESTS[0]].latency,
+        interval_cycles=outcomes[TESTS[0]].interval,
+        compared_samples=len(stimulus.uniform),
+        stretches=comparison.stretches,
+        end_to_end=comparison.end_to_end,
+        waves=saved,
+    )

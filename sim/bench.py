@@ -1,0 +1,176 @@
+"""The cocotb bench for a c4ml design. It runs in the design's folder; `run.py` starts it.
+
+The vectors hold [samples, codes] for each port, in the order in which the codes travel. An output that has none is
+only recorded.
+"""
+
+import json
+import os
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager
+from pathlib import Path
+from typing import Any
+
+import cocotb
+import numpy as np
+from cocotb.clock import Clock
+from cocotb.simtime import get_sim_time
+from cocotb.triggers import RisingEdge, Timer
+from streams import Port, check_handshake, pauses, record_stream, sink, source
+
+MANIFEST = json.loads(Path("manifest.json").read_text())
+SETTINGS = json.loads(os.environ["C4ML_BENCH"])
+VECTORS = dict(np.load(SETTINGS["vectors"]))
+LATENCY, INTERVAL = MANIFEST["latency_cycles"], MANIFEST["interval_cycles"]
+SAMPLES = len(VECTORS[MANIFEST["inputs"][0]["port"]])
+STALLED_SAMPLES = min(SAMPLES, max(2, 4000 // INTERVAL))
+SPELL = min(max(INTERVAL // 2, 8), 600)
+PERIOD_NS = 10
+
+
+def cycle() -> int:
+    return int(get_sim_time("ns")) // PERIOD_NS
+
+
+class Bench:
+    def __init__(self, dut: Any) -> None:
+        self.dut = dut
+        self.faults: list[str] = []
+        self.received: dict[str, list[list[int]]] = {}
+        self.ends: dict[str, list[int]] = {}
+        self.timing: dict[str, float] = {}
+        self.watched: dict[str, list[str]] = {name: [] for name in SETTINGS["watch"]}
+        self.sources: list[Port] = []
+        self.sinks: list[Port] = []
+
+    async def start(self) -> None:
+        dut = self.dut
+        dut.aresetn.value = 0
+        Clock(dut.aclk, PERIOD_NS, "ns", impl="gpi").start()
+        await self.wait(4)
+        # The drivers read the handshake from their first clock, when it has to be known.
+        self.sources = [source(dut, entry) for entry in MANIFEST["inputs"]]
+        self.sinks = [sink(dut, entry) for entry in MANIFEST["outputs"]]
+        for port in self.sinks:
+            cocotb.start_soon(check_handshake(dut, port, self.faults))
+        for name, beats in self.watched.items():
+            cocotb.start_soon(record_stream(dut, name, beats))
+        await self.reset()
+
+    async def wait(self, cycles: int) -> None:
+        if cycles > 1:
+            await Timer((cycles - 0.5) * PERIOD_NS, "ns")
+        await RisingEdge(self.dut.aclk)
+
+    async def reset(self) -> None:
+        self.dut.aresetn.value = 0
+        await self.wait(4)
+        for port in (*self.sources, *self.sinks):
+            port.driver.clear()
+        self.dut.aresetn.value = 1
+
+    def stall(self, label: str) -> None:
+        for port in (*self.sources, *self.sinks):
+            port.driver.set_pause_generator(pauses(f"{SETTINGS['seed']} {label} {port.name}", SPELL))
+
+    def send(self, samples: range) -> None:
+        for port in self.sources:
+            for sample in samples:
+                port.driver.send_nowait(port.words(VECTORS[port.name][sample]))
+
+    async def _collect(self, port: Port) -> None:
+        while True:
+            frame = await port.driver.recv()
+            self.received[port.name].append(list(frame.tdata))
+            self.ends[port.name].append(cycle())
+
+    async def expect(self, samples: int, slowdown: int) -> None:
+        """Wait for the results, and then long enough to see any that should not come."""
+        for port in self.sinks:
+            self.received[port.name], self.ends[port.name] = [], []
+            cocotb.start_soon(self._collect(port))
+        patience, began = slowdown * (LATENCY + INTERVAL + 8 * SPELL), cycle()
+        while late := [port for port in self.sinks if len(self.received[port.name]) < samples]:
+            if cycle() - max([began, *(ends[-1] for ends in self.ends.values() if ends)]) > patience:
+                self.faults.append(
+                    f"the design hangs: {late[0].name} gave {len(self.ends[late[0].name])} of {samples} results"
+                )
+                break
+            await self.wait(min(INTERVAL, 256) + 8)
+        await self.wait(min(LATENCY, 2000) + 20)
+        for port in self.sinks:
+            self._compare(port, samples)
+
+    def _compare(self, port: Port, samples: int) -> None:
+        frames = self.received[port.name]
+        if len(frames) > samples or (len(frames) == samples and port.driver.active):
+            self.faults.append(f"{port.name} gave more than the {samples} results that were due")
+        for sample, frame in enumerate(frames[:samples]):
+            if len(frame) != port.beats:
+                self.faults.append(f"{port.name}_tlast came after {len(frame)} beats instead of {port.beats}")
+            elif port.name in VECTORS and frame != (due := port.words(VECTORS[port.name][sample])):
+                beat = next(beat for beat in range(port.beats) if frame[beat] != due[beat])
+                self.faults.append(
+                    f"{port.name} gave {frame[beat]:#x} for {due[beat]:#x} in beat {beat} of sample {sample}"
+                )
+
+
+@asynccontextmanager
+async def running(dut: Any, test: str) -> AsyncIterator[Bench]:
+    bench = Bench(dut)
+    try:
+        await bench.start()
+        yield bench
+    finally:
+        report = {"faults": bench.faults[:8], "received": bench.received, "watched": bench.watched, **bench.timing}
+        report["received"] = {
+            name: [list(map(hex, frame)) for frame in frames] for name, frames in bench.received.items()
+        }
+        Path(SETTINGS["reports"], f"{test}.json").write_text(json.dumps(report))
+    assert not bench.faults, bench.faults[0]
+
+
+@cocotb.test()
+async def full_speed(dut: Any) -> None:
+    """Every sample, back to back. The timing must be the manifest's."""
+    async with running(dut, "full_speed") as bench:
+        bench.send(range(SAMPLES))
+        for _ in range(LATENCY + 8):
+            await RisingEdge(dut.aclk)
+            if any(port.bus.tvalid.value == 1 and port.bus.tready.value == 1 for port in bench.sources):
+                break
+        first_beat = cycle()
+        await bench.expect(SAMPLES, slowdown=2)
+        if not bench.faults:
+            ends = np.max(list(bench.ends.values()), axis=0)
+            bench.timing["latency"] = int(ends[0]) - first_beat
+            if SAMPLES > 2:
+                bench.timing["interval"] = float(ends[-1] - ends[1]) / (SAMPLES - 2)
+        for name, promised, share, cycles in (("latency", LATENCY, 0.1, 4), ("interval", INTERVAL, 0.03, 0.5)):
+            measured = bench.timing.get(name, promised)
+            if SETTINGS["check_timing"] and abs(measured - promised) > share * measured + cycles:
+                bench.faults.append(f"the {name} is {measured:g} cycles, and the manifest says {promised}")
+
+
+@cocotb.test()
+async def stalls(dut: Any) -> None:
+    """Pauses on both sides change nothing."""
+    async with running(dut, "stalls") as bench:
+        bench.stall("stalls")
+        bench.send(range(STALLED_SAMPLES))
+        await bench.expect(STALLED_SAMPLES, slowdown=16)
+
+
+@cocotb.test()
+async def reset_in_mid_stream(dut: Any) -> None:
+    """A reset leaves nothing behind, with the first inference under way or with the outputs jammed."""
+    async with running(dut, "reset_in_mid_stream") as bench:
+        for jammed, cycles in ((False, LATENCY * 2 // 3 + 3), (True, LATENCY + INTERVAL // 3 + 7)):
+            for port in bench.sinks:
+                port.driver.pause = jammed
+            bench.send(range(SAMPLES)[::-1][:4])
+            await bench.wait(cycles)
+            await bench.reset()
+        bench.stall("reset")
+        bench.send(range(samples := (STALLED_SAMPLES + 1) // 2))
+        await bench.expect(samples, slowdown=16)

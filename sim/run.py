@@ -1,0 +1,89 @@
+"""Build a c4ml design in Icarus or Verilator and run the cocotb bench on it. Exits 1 if a test fails."""
+
+import argparse
+import json
+import os
+import sys
+import tempfile
+from pathlib import Path
+
+from cocotb_tools.check_results import get_results
+from cocotb_tools.runner import VerilatorControlFile, get_runner
+
+BUILD_FAILED = 3
+HERE = Path(__file__).resolve().parent
+
+
+def _verilator_arguments(top: str, work: Path) -> list[str]:
+    # Only the top's signals need be visible, which leaves Verilator free to optimise the rest.
+    (work / "public.vlt").write_text(f'`verilator_config\npublic_flat_rw -module "{top}" -var "*"\n')
+    # By default cocotb reads only the first 2048 bits of a signal.
+    flags = ["-CFLAGS", "-DVL_VALUE_STRING_MAX_WORDS=65536", "--no-public-flat-rw", "-Wno-fatal", "-Wno-lint"]
+    return [*flags, "--x-assign", "unique", "--x-initial", "unique", "--output-groups", "2", "--unroll-count", "100000"]
+
+
+def run(options: argparse.Namespace, work: Path) -> int:
+    design = options.design.resolve()
+    manifest = json.loads((design / "manifest.json").read_text())
+    top, verilator = manifest["top"], options.sim == "verilator"
+    os.environ.pop("PYTEST_CURRENT_TEST", None)  # under pytest, cocotb would exit on a failure
+    os.environ["MAKEFLAGS"] = "OPT_FAST=-O1 OPT_GLOBAL=-O0"
+    runner = get_runner(options.sim)
+    try:
+        runner.build(
+            sources=[VerilatorControlFile(work / "public.vlt")] * verilator + [design / s for s in manifest["sources"]],
+            hdl_toplevel=top,
+            build_args=_verilator_arguments(top, work) if verilator else [],
+            build_dir=work,
+            timescale=("1ns", "1ps"),
+            waves=options.waves,
+        )
+    except RuntimeError as error:
+        print(error, file=sys.stderr)
+        return BUILD_FAILED
+    settings = {
+        "vectors": str((options.vectors or design / "sim" / "vectors.npz").resolve()),
+        "reports": str(work),
+        "seed": options.seed,
+        "watch": options.watch,
+        "check_timing": not options.any_timing,
+    }
+    unknowns_at_random = ["+verilator+rand+reset+2", f"+verilator+seed+{options.seed % 2**30 + 1}"]
+    results = runner.test(
+        test_module="bench",
+        hdl_toplevel=top,
+        hdl_toplevel_lang="verilog",
+        test_filter=options.tests,
+        test_args=["--trace-file", str(work / f"{top}.vcd"), *unknowns_at_random] if verilator else [],
+        extra_env={"C4ML_BENCH": json.dumps(settings), "PYTHONDONTWRITEBYTECODE": "1", "PYTHONWARNINGS": "ignore"},
+        seed=options.seed,
+        waves=options.waves,
+        build_dir=work,
+        test_dir=design,
+        results_xml=str(work / "results.xml"),
+    )
+    tests, failed = get_results(results)
+    return int(failed > 0 or tests == 0)
+
+
+def main() -> int:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--design", type=Path, default=HERE.parent)
+    parser.add_argument("--sim", choices=["icarus", "verilator"], default="icarus")
+    parser.add_argument("--vectors", type=Path, help="instead of the design's own")
+    parser.add_argument("--seed", type=int, default=0, help="of the pauses")
+    parser.add_argument("--tests", help="a regular expression")
+    parser.add_argument("--watch", nargs="*", default=[], help="blocks whose beats go into the reports")
+    parser.add_argument("--any-timing", action="store_true", help="do not hold the design to the manifest's timing")
+    parser.add_argument("--work", type=Path, help="keep the build, the reports and any waves here")
+    parser.add_argument("--waves", action="store_true")
+    options = parser.parse_args()
+    if options.work:
+        options.work.mkdir(parents=True, exist_ok=True)
+        return run(options, options.work.resolve())
+    with tempfile.TemporaryDirectory() as scratch:
+        return run(options, Path(scratch))
+
+
+if __name__ == "__main__":
+    sys.exit(main())
