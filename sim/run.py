@@ -3,6 +3,8 @@
 import argparse
 import json
 import os
+import shlex
+import shutil
 import sys
 import tempfile
 from pathlib import Path
@@ -27,7 +29,11 @@ def run(options: argparse.Namespace, work: Path) -> int:
     manifest = json.loads((design / "manifest.json").read_text())
     top, verilator = manifest["top"], options.sim == "verilator"
     os.environ.pop("PYTEST_CURRENT_TEST", None)  # under pytest, cocotb would exit on a failure
-    os.environ["MAKEFLAGS"] = "OPT_FAST=-O1 OPT_GLOBAL=-O0"
+    # conda's Verilator would run its own Python on this one's PYTHONPATH.
+    python = shlex.quote(sys.executable).replace(" ", "\\ ")
+    os.environ["MAKEFLAGS"] = f"OPT_FAST=-O1 OPT_GLOBAL=-O0 PYTHON3={python}"
+    if shutil.which("ccache"):  # most of a small build is Verilator's own library
+        os.environ.setdefault("OBJCACHE", "ccache")
     runner = get_runner(options.sim)
     try:
         runner.build(

@@ -15,7 +15,7 @@ class Port:
         self.name, self.lanes, self.lane_bits = entry["port"], entry["lanes"], entry["lane_bits"]
         self.size = prod(entry["shape"])
         self.beats = -(-self.size // self.lanes)
-        logging.getLogger(f"cocotb.{dut._name}.{self.name}").setLevel(logging.WARNING)
+        logging.getLogger(f"cocotb.{dut._name}.{self.name}").setLevel(logging.ERROR)
         self.bus = AxiStreamBus.from_prefix(dut, self.name, case_insensitive=False)
         self.driver = driver(self.bus, dut.aclk, dut.aresetn, reset_active_level=False, byte_lanes=1)
 

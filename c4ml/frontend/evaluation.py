@@ -13,6 +13,7 @@ from qonnx.custom_op.registry import getCustomOp
 from c4ml.arith.arrays import Array
 from c4ml.errors import UnsupportedError
 from c4ml.frontend.loading import QONNX_DOMAIN
+from c4ml.frontend.pool_reference import pool
 
 
 def attributes_of(node: NodeProto) -> dict[str, Any]:
@@ -68,6 +69,8 @@ class Evaluator:
                 return [np.asarray(_int_quant(node, given, dtype))]
             if node.op_type == "DequantizeLinear":
                 return [np.asarray(_dequantize(node, inputs))]
+            if node.op_type in ("MaxPool", "AveragePool"):
+                return [pool(node.op_type, given[0], attributes_of(node))]
             if node.domain:
                 return self._run_custom(node, given)
             return self._run_standard(node, inputs)
