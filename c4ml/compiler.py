@@ -49,7 +49,7 @@ def compile_files(model: ModelProto, options: Options, observe: Observer | None 
     files["lowered.onnx"] = lowered.SerializeToString()
 
     graph = Graph.from_model(lowered)
-    rtl = render_verilog(graph, options.name)
+    rtl = render_verilog(graph, options.name, options.target)
     manifest = make_manifest(graph, options.name, options.target, [path for path in rtl if path.endswith(".v")])
     files |= {path: text.encode() for path, text in rtl.items()}
     files |= {f"sim/{path.name}": path.read_bytes() for path in sorted(BENCH.glob("*.py"))}

@@ -8,7 +8,20 @@ import numpy as np
 from nets import Net, ints
 
 MODES = ["ROUND", "FLOOR", "CEIL", "UP", "DOWN", "HALF_UP", "HALF_DOWN"]
-ACTIVATIONS = ["Relu", "Relu", "LeakyRelu", "PRelu", "Clip", "Tanh", "Sigmoid", "HardSwish", "SiLU", "Gelu", "Abs", None]
+ACTIVATIONS = [
+    "Relu",
+    "Relu",
+    "LeakyRelu",
+    "PRelu",
+    "Clip",
+    "Tanh",
+    "Sigmoid",
+    "HardSwish",
+    "SiLU",
+    "Gelu",
+    "Abs",
+    None,
+]
 LARGEST_TENSOR = 600
 
 
@@ -217,7 +230,9 @@ class RandomGraph:
             case "Flatten":
                 return self.net.op("Flatten", x)
             case "Reshape":
-                return self.net.op("Reshape", x, ints(1, self.pick(*(n for n in (1, 2, 3, 4) if x.value.size % n == 0)), -1))
+                return self.net.op(
+                    "Reshape", x, ints(1, self.pick(*(n for n in (1, 2, 3, 4) if x.value.size % n == 0)), -1)
+                )
             case "Transpose":
                 return self.net.op("Transpose", x, perm=[0, *self.random.sample(range(1, rank), rank - 1)])
             case "Squeeze":
@@ -236,7 +251,9 @@ class RandomGraph:
     # The graph
 
     def input(self, shape):
-        return self.pick(self.int_quant, self.int_quant, self.int_quant, self.qcdq, self.bipolar)(self.net.raw_input(*shape))
+        return self.pick(self.int_quant, self.int_quant, self.int_quant, self.qcdq, self.bipolar)(
+            self.net.raw_input(*shape)
+        )
 
     def grow(self, x):
         layers = [self.dense, self.conv, self.conv, self.conv, self.pool, self.pool, self.reduce, self.pad, self.join]
@@ -252,10 +269,14 @@ class RandomGraph:
     def ending(self, x):
         match self.number(0, 7):
             case 0:
-                return self.net.op("ArgMax", x, axis=self.number(0, len(x.shape) - 1), select_last_index=self.number(0, 1))
+                return self.net.op(
+                    "ArgMax", x, axis=self.number(0, len(x.shape) - 1), select_last_index=self.number(0, 1)
+                )
             case 1 | 2:
                 size = self.number(2, 6)
-                y = self.net.op("Gemm", self.net.op("Flatten", x, axis=0), self.weights((x.value.size, size), 1), self.bias(size))
+                y = self.net.op(
+                    "Gemm", self.net.op("Flatten", x, axis=0), self.weights((x.value.size, size), 1), self.bias(size)
+                )
                 return self.pick(y, self.net.ops("TopK", 2, y, ints(1))[1], self.net.op("Relu", y))
         return x
 

@@ -9,6 +9,7 @@ from jinja2 import Environment, FileSystemLoader, StrictUndefined
 from c4ml.arith.ranges import Range, index_bits
 from c4ml.blocks.adder_pipeline import LEVELS_PER_STAGE
 from c4ml.blocks.base import Block
+from c4ml.blocks.cost import tile
 from c4ml.blocks.ports import InputPort, OutputPort, Port
 from c4ml.emit import expressions
 from c4ml.graph import Graph
@@ -27,7 +28,7 @@ def environment() -> Environment:
     )
     helpers = ("literal", "extract", "extend_lanes", "hex_words", "wide_literal", "numbered", "plain_text")
     templates.globals |= {name: getattr(expressions, name) for name in helpers}
-    templates.globals |= {"Range": Range, "index_bits": index_bits, "levels_per_stage": LEVELS_PER_STAGE}
+    templates.globals |= {"Range": Range, "index_bits": index_bits, "tile": tile, "levels_per_stage": LEVELS_PER_STAGE}
     return templates
 
 
@@ -88,14 +89,14 @@ def ports_of(graph: Graph) -> tuple[list[InputPort], list[OutputPort]]:
     return [inputs[name] for name in graph.inputs], [outputs[name] for name in graph.outputs]
 
 
-def render_verilog(graph: Graph, top: str) -> dict[str, str]:
+def render_verilog(graph: Graph, top: str, target: str) -> dict[str, str]:
     network, renderer, instances = Network(graph), _Renderer(top), []
     for tensor, block in network.blocks.items():
         name, origin = instance_name(tensor, block), expressions.plain_text(network.nodes[tensor].origin)
         sources = [_wires(network, edge) for edge in network.into[tensor]]
         if isinstance(block, Port) and not sources:
             sources = [Wires(f"{block.name}_tvalid", f"{block.name}_tready", f"{block.name}_tdata")]
-        module = renderer.module(block.template, f"{top}_{name}", block=block, origin=origin)
+        module = renderer.module(block.template, f"{top}_{name}", block=block, origin=origin, target=target)
         instances.append(Instance(name, module, block, sources, len(network.out_of[tensor])))
     inputs, outputs = ports_of(graph)
     timing = {"latency": graph.latency, "interval": graph.interval}

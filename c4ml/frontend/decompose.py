@@ -20,7 +20,7 @@ FLOAT_TYPES = (TensorProto.UNDEFINED, TensorProto.FLOAT, TensorProto.DOUBLE, Ten
 
 
 @contextmanager
-def _reading(node: NodeProto) -> Iterator[None]:
+def reading(node: NodeProto) -> Iterator[None]:
     """A file can hold any nonsense, and NumPy or onnx is the first to trip over it."""
     with blame(node.name):
         try:
@@ -74,7 +74,7 @@ class _Decomposer:
         for visit in (self._fold, self._visit):
             for node in self.nodes:
                 if node.output[0] not in self.values:
-                    with _reading(node):
+                    with reading(node):
                         visit(node)
         self._check_ends()
         return self.graph

@@ -71,18 +71,30 @@ class Evaluator:
                 return [np.asarray(_dequantize(node, inputs))]
             if node.op_type in ("MaxPool", "AveragePool"):
                 return [pool(node.op_type, given[0], attributes_of(node))]
+            if node.op_type in ("Resize", "Upsample"):
+                return self._resize(node, inputs)
             if node.domain:
                 return self._run_custom(node, given)
-            return self._run_standard(node, inputs)
+            # Before opset 14, onnx's batch norm takes a `momentum` attribute to mean that it is training.
+            return self._run_standard(node, inputs, opset=15 * (node.op_type == "BatchNormalization"))
 
-    def _run_standard(self, node: NodeProto, inputs: Sequence[Array | None]) -> list[Array]:
+    def _resize(self, node: NodeProto, inputs: Sequence[Array | None]) -> list[Array]:
+        """onnx's reference knows only the newest form, in which an operand that is not used is left out."""
+        given = attributes_of(node)
+        if self.opsets[""] < 11:
+            inputs = [inputs[0], None, np.asarray(given.pop("scales", inputs[-1]), float)]
+            given |= {"coordinate_transformation_mode": "asymmetric", "nearest_mode": "floor"}
+        inputs = [value if value is not None and value.size else None for value in inputs]
+        names = [f"operand{index}" * (value is not None) for index, value in enumerate(inputs)]
+        return self._run_standard(helper.make_node("Resize", names, node.output, **given), inputs, opset=19)
+
+    def _run_standard(self, node: NodeProto, inputs: Sequence[Array | None], opset: int = 0) -> list[Array]:
         feeds = {name: value for name, value in zip(node.input, inputs, strict=True) if name and value is not None}
         types = {name: helper.np_dtype_to_tensor_dtype(value.dtype) for name, value in feeds.items()}
         described = [helper.make_tensor_value_info(name, types[name], feeds[name].shape) for name in feeds]
         results = [helper.make_empty_tensor_value_info(name) for name in node.output if name]
         graph = helper.make_graph([node], "node", described, results)
-        # Before opset 14, onnx's batch norm takes a `momentum` attribute to mean that it is training.
-        opsets = {"": 15} if node.op_type == "BatchNormalization" else self.opsets
+        opsets = {"": opset} if opset else self.opsets
         return [np.asarray(value) for value in ReferenceEvaluator(graph, opsets=opsets).run(None, feeds)]
 
     def _run_custom(self, node: NodeProto, inputs: Sequence[Array]) -> list[Array]:

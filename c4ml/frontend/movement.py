@@ -17,25 +17,15 @@ def _rearrange(site: Site) -> list[Tensor]:
     x = site.tensor()
     settings = [None if operand is None else site.constant(i) for i, operand in enumerate(site.operands) if i]
     results = site.evaluator.run(site.node, [x.indices().astype(float), *settings])
-    return [site.pick([x], index.astype(np.int64)) for index in results]
+    return [site.pick([x], np.round(index)) for index in results]
 
 
 @decomposes("Resize", "Upsample", limits="nearest", integers="keeps")
-def _resize(site: Site) -> Tensor:
+def _resize(site: Site) -> Tensor | list[Tensor]:
     mode, coordinates = site.attributes.get("mode", "nearest"), site.attributes.get("coordinate_transformation_mode")
     if mode != "nearest" or coordinates == "tf_crop_and_resize":
-        raise UnsupportedError(f"{mode} resizing by {coordinates} is not supported. Use mode='nearest'")
-    x = site.tensor()
-    if site.opset < 11:
-        scales = site.setting("scales", 1)
-        picks = (
-            (np.arange(int(size * scale)) / scale).astype(int) for size, scale in zip(x.shape, scales, strict=True)
-        )
-        return site.pick([x], x.indices()[np.ix_(*picks)])
-    settings = [
-        site.constant(i) if name and site.constant(i).size else None for i, name in enumerate(site.node.input) if i
-    ]
-    return site.pick([x], np.round(site.evaluator.run(site.node, [x.indices().astype(float), *settings])[0]))
+        raise UnsupportedError("only nearest-neighbour resizing is supported, with no cropping. Use mode='nearest'")
+    return _rearrange(site)
 
 
 @decomposes("Concat", integers="keeps")

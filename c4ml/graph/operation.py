@@ -61,6 +61,10 @@ class _AsCustomOp(CustomOp):
         context[self.onnx_node.output[0]] = operation.evaluate(*inputs)[0]
 
 
+def operations_of(domain: str) -> list[type[Operation]]:
+    return [kind for (owner, _), kind in _OPERATIONS.items() if owner == domain]
+
+
 def custom_ops(domain: str) -> dict[str, type[CustomOp]]:
     """The `custom_op` table that qonnx looks for in the module that a domain names."""
-    return {name: type(name, (_AsCustomOp,), {}) for owner, name in _OPERATIONS if owner == domain}
+    return {kind.__name__: type(kind.__name__, (_AsCustomOp,), {}) for kind in operations_of(domain)}

@@ -3,46 +3,75 @@
 from dataclasses import replace
 
 from c4ml.blocks.fifo import Fifo
-from c4ml.blocks.lanewise import Lanewise
 from c4ml.errors import C4mlError
 from c4ml.graph import Graph, Node
 from c4ml.schedule.clock import Clock
 from c4ml.schedule.network import Edge, Network
-from c4ml.schedule.timetable import ALONE, Timetable
+from c4ml.schedule.timetable import ALONE, Timetable, fifo_area
 
 _WIDEST_SLICE = 64  # an output up to this wide gets a small FIFO, so that its tready reaches only that
+_EFFORT = 20_000_000  # events to spend on looking for better places for FIFOs
+_EVENTS_PER_BLOCK = 2_000  # what a block costs in time however few its events
+_REACH = 8  # streams to look ahead
 
 
-def _move_to_narrower(network: Network, depths: dict[Edge, int]) -> None:
-    """A FIFO and a plain pipeline commute, and codes are narrower after a requantizer than before."""
-    for edge in network.edges:
-        block, after = network.blocks[edge.consumer], network.out_of[edge.consumer]
-        plain = isinstance(block, Lanewise) and len(block.takes) == 1 and len(after) == 1
-        if edge in depths and plain and block.out_width < block.in_widths[0]:
-            depths[after[0]] = depths.pop(edge) + depths.get(after[0], -1) + 1
+class _Sizer:
+    def __init__(self, network: Network) -> None:
+        timings = {name: block.timing() for name, block in network.blocks.items()}
+        self.network, self.interval = network, max(timing.steps for timing in timings.values())
+        self.clocks = {
+            period: {name: Clock(timing, period) for name, timing in timings.items()}
+            for period in (ALONE, self.interval)
+        }
+        outputs = [edge for edge in network.edges if not network.out_of[edge.consumer]]
+        self.slices = {edge for edge in outputs if network.blocks[edge.producer].out_width <= _WIDEST_SLICE}
+
+    def _depths(self, buffers: set[Edge]) -> dict[Edge, int]:
+        queued = self.slices | buffers
+        while True:  # a new FIFO delays its beats, which may call for more
+            tables = (Timetable(self.network, clocks, period, queued) for period, clocks in self.clocks.items())
+            needs = [table.fifo_depths(buffers) for table in tables]
+            depths = {
+                e: max(need.get(e, 0) for need in needs) for e in self.network.edges if any(e in n for n in needs)
+            }
+            if depths.keys() <= queued:
+                return depths
+            queued |= depths.keys()
+
+    def _thinner_streams_after(self, edge: Edge) -> list[Edge]:
+        """Those nearby that carry fewer bits to an inference, the thinnest first."""
+
+        def bits(edge: Edge) -> int:
+            stream = self.network.blocks[edge.producer].gives
+            return stream.size * stream.bits
+
+        following = [edge]
+        for earlier in following:
+            following += [e for e in self.network.out_of[earlier.consumer] if len(following) <= _REACH]
+        return sorted((later for later in following if bits(later) < bits(edge)), key=bits)
+
+    def depths(self) -> dict[Edge, int]:
+        """Back-pressure pushes a burst's FIFO upstream, where codes are wide. Try absorbing it further down."""
+        network, buffers, tried = self.network, set[Edge](), set[Edge]()
+        best = self._depths(buffers)
+        trials = _EFFORT // sum(len(clock.at) + _EVENTS_PER_BLOCK for clock in self.clocks[ALONE].values()) // 4
+        while len(tried) < trials:
+            dearest_first = sorted(best.keys() - self.slices, key=lambda e: (-fifo_area(network, {e: best[e]}), e))
+            places = (place for edge in dearest_first for place in self._thinner_streams_after(edge))
+            if (place := next((place for place in places if place not in tried), None)) is None:
+                break
+            tried.add(place)
+            if fifo_area(network, depths := self._depths(buffers | {place})) < fifo_area(network, best):
+                best, buffers = depths, buffers | {place}
+        return best
 
 
 def insert_fifos(graph: Graph) -> Graph:
     network = Network(graph)
-    timings = {name: block.timing() for name, block in network.blocks.items()}
-    interval = max(timing.steps for timing in timings.values())
-    if interval > graph.interval:
-        raise C4mlError(
-            f"an interval of {graph.interval} cannot be reached with these pins. Try --interval {interval}."
-        )
-    clocks = {period: {name: Clock(t, period) for name, t in timings.items()} for period in (ALONE, interval)}
-
-    outputs = [edge for edge in network.edges if not network.out_of[edge.consumer]]
-    queued = {edge for edge in outputs if network.blocks[edge.producer].out_width <= _WIDEST_SLICE}
-    while True:  # a new FIFO delays its beats, which may call for more
-        needs = [Timetable(network, clocks[period], period, queued).fifo_depths() for period in clocks]
-        depths = {edge: max(need.get(edge, 0) for need in needs) for edge in set().union(*needs)}
-        if depths.keys() <= queued:
-            break
-        queued |= depths.keys()
-    _move_to_narrower(network, depths)
-
-    nodes = []
+    sizer = _Sizer(network)
+    if sizer.interval > graph.interval:
+        raise C4mlError(f"an interval of {graph.interval} cannot be reached. Try --interval {sizer.interval}.")
+    depths, nodes = sizer.depths(), []
     for node in graph.nodes:
         inputs = list(node.inputs)
         for edge in network.into.get(node.output, []):
@@ -52,6 +81,5 @@ def insert_fifos(graph: Graph) -> Graph:
                 inputs[edge.index] = graph.new_tensor(fifo.template, (source.gives.size,))
                 nodes.append(Node(fifo, (edge.producer,), inputs[edge.index], node.origin))
         nodes.append(replace(node, inputs=tuple(inputs)))
-    return replace(
-        graph, nodes=nodes, interval=interval, latency=Timetable(network, clocks[ALONE], ALONE, depths).latency
-    )
+    latency = Timetable(network, sizer.clocks[ALONE], ALONE, depths).latency
+    return replace(graph, nodes=nodes, interval=sizer.interval, latency=latency)

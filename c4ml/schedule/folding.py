@@ -65,10 +65,10 @@ class _Search:
         counts = {name: [0] * len(cost.multipliers) for name, cost in costs.items()}
         sets = [(name, index, m) for name, cost in costs.items() for index, m in enumerate(cost.multipliers)]
         for name, index, m in sorted(
-            sets, key=lambda entry: -entry[2].luts * entry[2].copies / entry[2].dsps(self.target)
+            sets, key=lambda entry: -entry[2].luts_saved(self.target) / entry[2].dsps(self.target)
         ):
             dsps = m.dsps(self.target)
-            if (saving := m.luts * m.copies - dsps * HARD_CELL_LUTS) > 0:
+            if (saving := m.luts_saved(self.target) - dsps * HARD_CELL_LUTS) > 0:
                 counts[name][index] = count = int(min(m.count, most / dsps))
                 area, most = area - count * saving, most - count * dsps
         return area, {name: replace(block, in_dsps=tuple(counts[name])) for name, block in chosen.items()}

@@ -4,7 +4,7 @@ Hardware that can keep to some timetable is at least as fast when it runs freely
 stalled. So it is enough to find one: as early as possible at the outputs, and otherwise kind to the FIFOs.
 """
 
-from collections.abc import Collection
+from collections.abc import Collection, Mapping
 
 import numpy as np
 
@@ -17,6 +17,10 @@ ALONE = 1 << 40  # a period so long that inferences do not meet
 _ROUNDS = 3
 
 Steps = dict[str, Array]
+
+
+def fifo_area(network: Network, depths: Mapping[Edge, int]) -> float:
+    return sum(fifo_cost(depth, network.blocks[edge.producer].out_width).area() for edge, depth in depths.items())
 
 
 class Timetable:
@@ -49,12 +53,12 @@ class Timetable:
         """A beat that waits at a fork keeps the next from every branch."""
         return self.clocks[edge.producer].timing.holds if len(self.network.out_of[edge.producer]) == 1 else 0
 
-    def _held_back(self, steps: Steps, latest: Steps) -> Steps:
+    def _held_back(self, steps: Steps, latest: Steps, buffers: Collection[Edge]) -> Steps:
         """Each producer waits for its consumers, as back-pressure would make it, but never past its latest."""
         held: Steps = {}
         for name, clock in reversed(self.clocks.items()):
             wanted = []
-            for edge in self.network.out_of[name]:
+            for edge in (edge for edge in self.network.out_of[name] if edge not in buffers):
                 taken, holds = self.clocks[edge.consumer].taken(held[edge.consumer], edge.index), self._holds(edge)
                 wanted.append(shifted(taken, holds, self.period) + holds - self.delays[edge])
             held[name] = np.minimum(clock.after(steps[name], [], wanted), latest[name])
@@ -72,15 +76,15 @@ class Timetable:
                 depths[edge] = max(excess - queued, 2)
         return depths
 
-    def _area(self, depths: dict[Edge, int]) -> float:
-        return sum(fifo_cost(depth, self.network.blocks[e.producer].out_width).area() for e, depth in depths.items())
-
-    def fifo_depths(self) -> dict[Edge, int]:
+    def fifo_depths(self, buffers: Collection[Edge]) -> dict[Edge, int]:
+        """No producer waits for a consumer that is behind one of `buffers`."""
         latest, steps, options = self._latest(), self.earliest, []
         for _ in range(_ROUNDS):
-            steps = self._held_back(steps, latest)
+            steps = self._held_back(steps, latest, buffers)
             options.append(self._depths(steps))
-        return min(options, key=self._area)
+            if options[-2:-1] == options[-1:]:
+                break
+        return min(options, key=lambda depths: fifo_area(self.network, depths))
 
     @property
     def latency(self) -> int:

@@ -11,7 +11,7 @@ from pathlib import Path
 from c4ml.errors import C4mlError, ToolError
 
 SIMULATORS = ("verilator", "icarus")
-_CONDA = "micromamba create -p .tools -c conda-forge {0}, then add .tools/bin to the end of PATH"
+_CONDA = "micromamba create -p ./.tools -c conda-forge {0}, then add .tools/bin to the end of PATH"
 
 
 @dataclass(frozen=True)

@@ -7,7 +7,7 @@ import numpy as np
 from onnx import ModelProto, NodeProto, helper
 
 from c4ml.arith.arrays import Array
-from c4ml.frontend.decompose import initializers, live_nodes
+from c4ml.frontend.decompose import initializers, live_nodes, reading
 from c4ml.frontend.evaluation import Evaluator, along_axis, attributes_of
 
 
@@ -80,7 +80,9 @@ class Reference:
             operands = [values[name] if name else None for name in node.input]
             if nudges and node.op_type in _DECIDING:
                 operands = _nudged(node, operands, nudges.get(node.output[-1], nudges[""]))
-            for name, result in zip(filter(None, node.output), self.evaluator.run(node, operands), strict=False):
+            with reading(node):
+                outputs = self.evaluator.run(node, operands)
+            for name, result in zip(filter(None, node.output), outputs, strict=False):
                 results[name] = values[name] = result.astype(float) if result.dtype.kind == "f" else result
                 if name in fed:
                     whole = result.dtype.kind != "f"

@@ -1,0 +1,45 @@
+PYTHON ?= python3
+BIN := $(CURDIR)/.venv/bin
+# conda's folder holds a Python too, so the virtual environment comes first.
+export PATH := $(BIN):$(PATH):$(CURDIR)/.tools/bin
+
+FUZZ_GRAPHS ?= 3000
+FUZZ_SEED ?= 1
+
+.PHONY: setup demo test lint fuzz benchmark clean
+
+setup: .venv/installed
+	@"$(BIN)/python" scripts/install_tools.py
+
+.venv/installed: pyproject.toml constraints.txt
+	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and "c4ml needs Python 3.11 or newer: make PYTHON=python3.11")'
+	test -x .venv/bin/pip || $(PYTHON) -m venv .venv
+	.venv/bin/python -m pip install --quiet --disable-pip-version-check -c constraints.txt -e '.[dev]'
+	touch $@
+
+demo: setup
+	"$(BIN)/c4ml" build examples/sounds.onnx -o build/sounds
+	"$(BIN)/c4ml" verify build/sounds
+	@echo "Classes: 0 hum, 1 whistle, 2 chirp, 3 rattle"
+	"$(BIN)/c4ml" run build/sounds examples/hum.wav examples/whistle.wav examples/chirp.wav examples/rattle.wav
+
+test: setup
+	"$(BIN)/pytest" -q -n auto --dist worksteal
+
+lint: .venv/installed
+	"$(BIN)/ruff" check .
+	"$(BIN)/ruff" format --check .
+	"$(BIN)/mypy"
+
+# One graph in ten also runs in Verilog.
+fuzz: setup
+	C4ML_FUZZ_GRAPHS=$(FUZZ_GRAPHS) C4ML_FUZZ_SEED=$(FUZZ_SEED) \
+		"$(BIN)/pytest" -q -n auto --hypothesis-show-statistics tests/test_random_graphs.py
+
+benchmark: setup
+	"$(BIN)/python" benchmarks/adders.py
+	"$(BIN)/python" benchmarks/vgg.py
+	"$(BIN)/python" benchmarks/area.py
+
+clean:
+	rm -rf build .hypothesis .mypy_cache .pytest_cache .ruff_cache

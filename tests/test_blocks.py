@@ -1,0 +1,112 @@
+"""Each block's Verilog against its NumPy model, in cocotb, with stalls and resets, on every simulator there is."""
+
+import numpy as np
+import pytest
+from checks import check_lint, each_simulator, kinds
+from nets import Net, complex_fft, ints, log_mel, mlp
+
+import c4ml
+from c4ml.blocks.base import Block
+from c4ml.graph.operation import operations_of
+
+
+def folded_dense():
+    return c4ml.compile(mlp(inputs=13, hidden=7, outputs=5), layers={"dense0": {"simd": 4, "pe": 3}}, interval=40)
+
+
+def dense_in_dsps():
+    net = Net()
+    y = net.dense(net.input(1, 3, 5, bits=20, scale=2.0**-10), 4, bits=17, scale=2.0**-12)
+    return c4ml.compile(net.model(y), layers={"dense0": {"simd": 3, "pe": 1}}, interval=24, max_dsp=2)
+
+
+def xnor_dense():
+    net = Net()
+    x = net.op("BipolarQuant", net.raw_input(1, 23), 1.0)
+    y = net.op("MatMul", x, net.op("BipolarQuant", net.noise(23, 5), 1.0))
+    return c4ml.compile(net.model(y), layers={"dense0": {"simd": 6, "pe": 2}})
+
+
+def unrolled_dense():
+    return c4ml.compile(mlp(), interval=1)
+
+
+def fft_with_both_kinds_of_twiddle():
+    return c4ml.compile(complex_fft(128))
+
+
+def log_mel_energies():
+    return c4ml.compile(log_mel(points=32, bands=5))
+
+
+def convolution_and_pool():
+    net = Net()
+    y = net.relu(net.conv(net.input(1, 2, 6, 5), 3, [3, 2], pads=[1, 0, 2, 1], dilations=[1, 2], strides=[2, 1]))
+    return c4ml.compile(net.model(net.op("MaxPool", y, kernel_shape=[2, 2], strides=[2, 2])), interval=60)
+
+
+def skip_connection():
+    net = Net()
+    x = net.input(1, 2, 12, bits=4, scale=0.3)
+    y = net.relu(net.op("Add", net.relu(net.conv(x, 2, [5], pads=[2, 2])), x))
+    return c4ml.compile(net.model(net.op("Concat", y, x, axis=2)))
+
+
+def moves():
+    net = Net()
+    y = net.op("Pad", net.op("Transpose", net.input(1, 4, 6), perm=[0, 2, 1]), ints(0, 1, 0, 0, 0, 2))
+    return c4ml.compile(net.model(y), ports={"m_axis": {"order": [0, 1, 2]}})
+
+
+def width_converters():
+    net = Net()
+    x = net.input(1, 6, 7, narrow=1)
+    outputs = net.op("Slice", x, ints(1), ints(6), ints(2)), net.op("ArgMax", x, axis=2), net.op("Neg", x)
+    lanes = {"s_axis": 3, "m0_axis": 10, "m1_axis": 6, "m2_axis": 1}
+    return c4ml.compile(net.model(*outputs), interval=42, ports={port: {"lanes": n} for port, n in lanes.items()})
+
+
+def interpolated_sigmoid():
+    net = Net()
+    y = net.op("Sigmoid", net.op("Mul", net.input(1, 6, bits=18, scale=2.0**-14), np.float32(0.9)))
+    return c4ml.compile(net.model(y))
+
+
+DESIGNS = {
+    folded_dense: {"input", "dense", "fifo", "output"},
+    dense_in_dsps: {"dense"},
+    xnor_dense: {"dense"},
+    unrolled_dense: {"unrolled"},
+    fft_with_both_kinds_of_twiddle: {"fft", "bit_reverse"},
+    log_mel_energies: {"select", "combine", "banded", "logarithm"},
+    convolution_and_pool: {"window", "reduce", "threshold"},
+    skip_connection: {"table", "combine", "merge", "fifo"},
+    moves: {"reorder", "select"},
+    width_converters: {"narrow", "widen", "gearbox", "shuffle"},
+    interpolated_sigmoid: {"rescale"},
+}
+each_design = pytest.mark.parametrize("build", DESIGNS, ids=lambda build: build.__name__)
+
+
+@each_simulator
+@each_design
+def test_verilog_equals_the_numpy_model(build, sim):
+    design = build()
+    report = design.verify(sim=sim)
+    assert report.tests == {"full_speed": True, "stalls": True, "reset_in_mid_stream": True}
+    assert report.latency_cycles == pytest.approx(design.manifest["latency_cycles"], abs=2)
+    assert report.interval_cycles == design.manifest["interval_cycles"]
+
+
+@each_design
+def test_design_holds_its_blocks_and_lints_clean(build, tmp_path):
+    design = build()
+    assert DESIGNS[build] <= set(kinds(design))
+    check_lint(design, tmp_path / "design")
+
+
+def test_every_block_has_a_design_above():
+    templates = {
+        kind.template for kind in operations_of("c4ml.blocks") if issubclass(kind, Block) and hasattr(kind, "template")
+    }
+    assert templates == set().union(*DESIGNS.values())

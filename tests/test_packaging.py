@@ -1,0 +1,23 @@
+"""A wheel works away from the checkout."""
+
+import subprocess
+import sys
+import zipfile
+from pathlib import Path
+
+import onnx
+from checks import needs_simulator
+from nets import mlp
+
+
+@needs_simulator
+def test_a_wheel_builds_and_verifies(tmp_path, monkeypatch):
+    build = [sys.executable, "-m", "hatchling", "build", "-t", "wheel", "-d", tmp_path]
+    subprocess.run(build, cwd=Path(__file__).parent.parent, check=True)
+    with zipfile.ZipFile(next(tmp_path.glob("*.whl"))) as wheel:
+        wheel.extractall(tmp_path / "installed")
+    onnx.save(mlp(), tmp_path / "model.onnx")
+    monkeypatch.setenv("PYTHONPATH", str(tmp_path / "installed"))
+    script = "import c4ml.resources as r, c4ml; print(r.TEMPLATES, c4ml.compile('model.onnx').verify().passed)"
+    done = subprocess.run([sys.executable, "-c", script], cwd=tmp_path, capture_output=True, text=True)
+    assert done.stdout == f"{tmp_path.resolve()}/installed/c4ml/hdl_templates True\n"
