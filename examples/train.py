@@ -20,6 +20,7 @@ from scipy.io import wavfile
 
 CLASSES = ("hum", "whistle", "chirp", "rattle")
 RATE, FRAMES, POINTS, MELS, SAMPLE_BITS = 8000, 8, 128, 12, 12
+EPOCHS = 20
 HERE = Path(__file__).resolve().parent
 
 
@@ -108,13 +109,15 @@ def dataset(count: int, random: np.random.Generator) -> tuple[Any, Any]:
 def main() -> None:
     torch.manual_seed(0)
     random, model = np.random.default_rng(0), Sounds()
-    clips, labels = dataset(4000, random)
+    clips, labels = dataset(12000, random)
     optimizer = torch.optim.Adam(model.parameters(), lr=3e-3)
-    for _ in range(30):
+    schedule = torch.optim.lr_scheduler.CosineAnnealingLR(optimizer, EPOCHS)
+    for _ in range(EPOCHS):
         for batch in torch.randperm(len(clips)).split(100):
             optimizer.zero_grad()
             torch.nn.functional.cross_entropy(model(clips[batch]), labels[batch]).backward()
             optimizer.step()
+        schedule.step()
 
     model.eval()
     clips, labels = dataset(1000, random)

@@ -15,7 +15,7 @@ import cocotb
 import numpy as np
 from cocotb.clock import Clock
 from cocotb.simtime import get_sim_time
-from cocotb.triggers import RisingEdge, Timer
+from cocotb.triggers import First, RisingEdge, Timer
 from streams import Port, check_handshake, pauses, record_stream, sink, source
 
 MANIFEST = json.loads(Path("manifest.json").read_text())
@@ -103,8 +103,6 @@ class Bench:
 
     def _compare(self, port: Port, samples: int) -> None:
         frames = self.received[port.name]
-        if len(frames) > samples or (len(frames) == samples and port.driver.active):
-            self.faults.append(f"{port.name} gave more than the {samples} results that were due")
         for sample, frame in enumerate(frames[:samples]):
             if len(frame) != port.beats:
                 self.faults.append(f"{port.name}_tlast came after {len(frame)} beats instead of {port.beats}")
@@ -113,6 +111,8 @@ class Bench:
                 self.faults.append(
                     f"{port.name} gave {frame[beat]:#x} for {due[beat]:#x} in beat {beat} of sample {sample}"
                 )
+        if len(frames) > samples or (len(frames) == samples and port.driver.active):
+            self.faults.append(f"{port.name} gave more than the {samples} results that were due")
 
 
 @asynccontextmanager
@@ -163,14 +163,26 @@ async def stalls(dut: Any) -> None:
 
 @cocotb.test()
 async def reset_in_mid_stream(dut: Any) -> None:
-    """A reset leaves nothing behind, with the first inference under way or with the outputs jammed."""
+    """A reset leaves nothing behind: with the first inference under way, half out, or jammed at the outputs."""
     async with running(dut, "reset_in_mid_stream") as bench:
-        for jammed, cycles in ((False, LATENCY * 2 // 3 + 3), (True, LATENCY + INTERVAL // 3 + 7)):
-            for port in bench.sinks:
-                port.driver.pause = jammed
-            bench.send(range(SAMPLES)[::-1][:4])
-            await bench.wait(cycles)
-            await bench.reset()
+        others = range(SAMPLES)[::-1][:4]
+        bench.send(others)
+        await bench.wait(LATENCY * 2 // 3 + 3)
+        await bench.reset()
+
+        bench.send(others)
+        await First(Timer((2 * LATENCY + 8) * PERIOD_NS, "ns"), *(RisingEdge(port.bus.tvalid) for port in bench.sinks))
+        await bench.wait(1)
+        await bench.reset()
+
+        for port in bench.sinks:
+            port.driver.pause = True
+        bench.send(others)
+        await bench.wait(LATENCY * 9 // 8 + INTERVAL // 3 + 9)
+        if not any(port.bus.tvalid.value == 1 for port in bench.sinks):
+            bench.faults.append("no tvalid rose while tready was low")
+        await bench.reset()
+
         bench.stall("reset")
         bench.send(range(samples := (STALLED_SAMPLES + 1) // 2))
         await bench.expect(samples, slowdown=16)

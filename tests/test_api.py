@@ -82,9 +82,9 @@ def test_qonnx_runs_the_graph_after_every_pass(tmp_path):
     (x,) = random_inputs(design, samples=1)
     (given,), (taken,) = design.manifest["inputs"], design.manifest["outputs"]
     saved = sorted(tmp_path.iterdir())
-    assert len(saved) == 12
+    assert len(saved) == 13
     for path in saved[2:]:
-        lowered = path.name >= "09"
+        lowered = path.name >= "10"
         sample = np.round(x[0] / given["scale"]).astype(np.int64) if lowered else x[0]
         result = execute_onnx(ModelWrapper(str(path)), {"x0": sample})[taken["tensor"]]
         assert result.dtype.kind == ("i" if lowered else "f")

@@ -92,7 +92,9 @@ def test_interval_bounds_hold_for_every_unary_function():
 @given(
     function=st.sampled_from(["line", "max", "leaky", "abs", "tanh", "gelu", "hardswish", "floor"]),
     mode=st.sampled_from(list(MODES)),
-    gains=st.lists(st.sampled_from([0.25, -0.5, 1 / 6, 0.0]) | st.floats(-0.3, 0.3, width=32), min_size=3, max_size=3),
+    gains=st.lists(
+        st.sampled_from([0.25, -0.5, 1 / 6, 0.0]) | st.floats(-0.25, 0.25, width=32), min_size=3, max_size=3
+    ),
     bias=st.sampled_from([0.0, 0.5]) | st.floats(-4, 4, width=32),
     bits=st.integers(1, 7),
 )

@@ -31,12 +31,17 @@ def unrolled_dense():
     return c4ml.compile(mlp(), interval=1)
 
 
+def digit_serial_dense():
+    net = Net()
+    return c4ml.compile(net.model(net.dense(net.input(1, 12, bits=11), 10)), interval=3)
+
+
 def fft_with_both_kinds_of_twiddle():
     return c4ml.compile(complex_fft(128))
 
 
 def log_mel_energies():
-    return c4ml.compile(log_mel(points=32, bands=5))
+    return c4ml.compile(log_mel(points=64, frames=1, bands=8))
 
 
 def convolution_and_pool():
@@ -61,9 +66,15 @@ def moves():
 def width_converters():
     net = Net()
     x = net.input(1, 6, 7, narrow=1)
-    outputs = net.op("Slice", x, ints(1), ints(6), ints(2)), net.op("ArgMax", x, axis=2), net.op("Neg", x)
-    lanes = {"s_axis": 3, "m0_axis": 10, "m1_axis": 6, "m2_axis": 1}
+    outputs = net.op("Neg", x), net.op("Mul", x, 2.0), net.op("Mul", x, 3.0), net.op("ArgMax", x, axis=2)
+    lanes = {"s_axis": 4, "m0_axis": 12, "m1_axis": 5, "m2_axis": 2}
     return c4ml.compile(net.model(*outputs), interval=42, ports={port: {"lanes": n} for port, n in lanes.items()})
+
+
+def rewiring():
+    net = Net()
+    a, b = net.input(1, 5, 3), net.input(1, 5, 2, bits=3, signed=0)
+    return c4ml.compile(net.model(net.op("Concat", a, b, axis=2)), interval=3)
 
 
 def interpolated_sigmoid():
@@ -77,12 +88,14 @@ DESIGNS = {
     dense_in_dsps: {"dense"},
     xnor_dense: {"dense"},
     unrolled_dense: {"unrolled"},
+    digit_serial_dense: {"serial"},
     fft_with_both_kinds_of_twiddle: {"fft", "bit_reverse"},
     log_mel_energies: {"select", "combine", "banded", "logarithm"},
     convolution_and_pool: {"window", "reduce", "threshold"},
     skip_connection: {"table", "combine", "merge", "fifo"},
     moves: {"reorder", "select"},
-    width_converters: {"narrow", "widen", "gearbox", "shuffle"},
+    width_converters: {"narrow", "widen", "gearbox"},
+    rewiring: {"shuffle"},
     interpolated_sigmoid: {"rescale"},
 }
 each_design = pytest.mark.parametrize("build", DESIGNS, ids=lambda build: build.__name__)

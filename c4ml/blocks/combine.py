@@ -44,4 +44,4 @@ class Combine(Lanewise):
         if not self.multiplies:
             return Cost(self.layout.lanes * self.gives.bits * (1 if self.function in ("add", "sub") else 1.7) + 4)
         a, b = self.takes[0].codes, self.takes[-1].codes
-        return Cost(4, multipliers=(general_multipliers(a.signed_bits, b.signed_bits, count=self.layout.lanes),))
+        return Cost(4, multipliers=(general_multipliers(a.signed_bits, b.signed_bits, sets=self.layout.lanes),))

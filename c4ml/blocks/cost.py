@@ -50,12 +50,12 @@ def tile(a_bits: int, b_bits: int, target: str) -> Tiling:
 
 
 class Multipliers(NamedTuple):
-    """`count` sets of `copies` multipliers. A set goes to DSPs or to LUTs as a whole."""
+    """Some `sets` of `copies` multipliers. A set goes to DSPs or to LUTs as a whole."""
 
     a_bits: int
     b_bits: int
     luts: float  # for one, without a DSP
-    count: int = 1
+    sets: int = 1
     copies: int = 1
 
     def dsps(self, target: str) -> int:
@@ -68,9 +68,9 @@ class Multipliers(NamedTuple):
         return self.copies * (self.luts - 1.5 * (a_low * self.b_bits + b_low * self.a_bits))
 
 
-def general_multipliers(a_bits: int, b_bits: int, count: int = 1, copies: int = 1) -> Multipliers:
+def general_multipliers(a_bits: int, b_bits: int, sets: int = 1, copies: int = 1) -> Multipliers:
     """Instances of the `multiply` cell."""
-    return Multipliers(a_bits, b_bits, 1.5 * a_bits * b_bits, count, copies)
+    return Multipliers(a_bits, b_bits, 1.5 * a_bits * b_bits, sets, copies)
 
 
 @dataclass(frozen=True)
@@ -82,7 +82,7 @@ class Cost:
     def area(self, target: str = "generic", dsp_price: float = HARD_CELL_LUTS) -> float:
         """With each multiplier where it is cheaper."""
         products = sum(
-            m.count * (m.luts * m.copies - max(m.luts_saved(target) - m.dsps(target) * dsp_price, 0))
+            m.sets * (m.luts * m.copies - max(m.luts_saved(target) - m.dsps(target) * dsp_price, 0))
             for m in self.multipliers
         )
         return self.luts + products + sum(memory.luts for memory in self.memories)

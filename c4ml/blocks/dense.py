@@ -1,6 +1,6 @@
 """A constant matrix, folded: `pe` neurons at a time each take `simd` inputs, with the weights in memory.
 
-A beat of inputs stays while every neuron meets it. So no input vector is buffered, and the results follow the last input.
+A beat of inputs stays while every neuron meets it. So no vector is buffered, and results follow the last input.
 """
 
 from collections.abc import Collection, Iterator
@@ -18,6 +18,7 @@ from c4ml.blocks.banded import Banded, is_banded
 from c4ml.blocks.base import Block, lane_counts
 from c4ml.blocks.cost import Cost, Memory, Multipliers
 from c4ml.blocks.linear_map import LinearMap
+from c4ml.blocks.serial import Serial
 from c4ml.blocks.stream import Layout, Timing
 from c4ml.blocks.unrolled import Unrolled
 
@@ -172,5 +173,7 @@ class Dense(LinearMap):
             yield replace(self, simd=rows, pe=columns, vectors=vectors)
         if self.weights.size <= _MOST_UNROLLED or self.passes >= interval:
             yield from self.unrolled(interval)
+            if (bits := self.takes[0].bits) > (digit_bits := ceil_div(bits, max(interval // self.passes, 1))):
+                yield self.reshaped(Serial, digit_bits=digit_bits)
         if is_banded(self.weights):
             yield self.reshaped(Banded)

@@ -81,5 +81,5 @@ class Fft(Block):
             else Memory(len(self.twiddle_table(stage)), 2 * (stage.fraction + 1))
             for index, stage in enumerate(self.stages)
         ]
-        multipliers = tuple(general_multipliers(r.in_bits + 1, r.fraction + 2, count=3) for r in self.rotators)
+        multipliers = tuple(general_multipliers(r.in_bits + 1, r.fraction + 2, sets=3) for r in self.rotators)
         return Cost(sum(6 * stage.out_bits for stage in self.stages), tuple(memories), multipliers)

@@ -1,4 +1,4 @@
-"""What the three shapes of a constant matrix share: folded, unrolled and banded."""
+"""What the shapes of a constant matrix share: folded, unrolled, digit-serial and banded."""
 
 from dataclasses import dataclass, fields
 from typing import Any, TypeVar

@@ -74,7 +74,7 @@ class Rescale(Search):
         multipliers: tuple[Multipliers, ...] = ()
         if self.multiplies:
             memories.append(Memory(depth * bool(np.ptp(self.slopes)), self.slope_range.bits, copies=lanes))
-            multipliers = (general_multipliers(x_bits, self.slope_range.signed_bits, count=lanes),)
+            multipliers = (general_multipliers(x_bits, self.slope_range.signed_bits, sets=lanes),)
             if depth == 1:  # only a constant's set bits cost an adder
                 ones = float(np.bitwise_count(self.slopes & (1 << self.slope_range.signed_bits) - 1).mean())
                 multipliers = (multipliers[0]._replace(luts=1.5 * x_bits * max(ones - 1, 0)),)

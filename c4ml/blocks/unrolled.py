@@ -28,13 +28,15 @@ class Unrolled(LinearMap):
 
     copies: int = 1
 
+    @property
+    def input_ranges(self) -> tuple[Range, ...]:
+        return tuple(Range(*pair) for pair in self.limits.reshape(-1, 2).tolist())
+
     @cached_property
     def graph(self) -> AdderGraph:
         groups, rows, _ = self.weights.shape
         matrix = np.einsum("gkn,gh->gkhn", self.weights, np.eye(groups, dtype=np.int64)).reshape(groups * rows, -1)
-        return _solve(
-            matrix.tobytes(), matrix.shape[1], tuple(Range(*pair) for pair in self.limits.reshape(-1, 2).tolist())
-        )
+        return _solve(matrix.tobytes(), matrix.shape[1], self.input_ranges)
 
     @cached_property
     def stages(self) -> list[Stage]:
@@ -59,8 +61,11 @@ class Unrolled(LinearMap):
     def timing(self) -> Timing:
         return Timing.beat_for_beat(self.cycles, len(self.stages))
 
-    def cost(self) -> Cost:
+    def adder_luts(self, input_bits: int) -> float:
         """Without solving: sharing saves about half the adders once there are a dozen columns to share among."""
         groups, _, columns = self.weights.shape
         adders = max(int(count_digits(self.weights).sum()) - groups * columns, 0) * (0.45 + 0.4 / columns**0.7)
-        return Cost(self.copies * adders * (self.takes[0].bits + 3.5) + 4)
+        return adders * (input_bits + 3.5)
+
+    def cost(self) -> Cost:
+        return Cost(self.copies * self.adder_luts(self.takes[0].bits) + 4)

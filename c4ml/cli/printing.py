@@ -62,9 +62,7 @@ def print_design(manifest: dict[str, Any]) -> None:
 
 
 def print_report(report: dict[str, Any]) -> None:
-    _line(
-        f"Verilog against the lowered graph, bit for bit ({report['simulator']}, {report['simulated_samples']} samples):"
-    )
+    _line(f"Verilog against the lowered graph ({report['simulator']}, {report['simulated_samples']} samples):")
     for test, passed in report["tests"].items():
         _line(f"  {test}: {'passed' if passed else 'FAILED'}")
     if report["interval_cycles"] is not None:

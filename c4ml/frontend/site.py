@@ -99,7 +99,7 @@ class Site:
     def move_axis(self, x: Tensor, source: int, destination: int) -> Tensor:
         return self.move(x, lambda array: np.moveaxis(array, source, destination))
 
-    def pad(self, x: Tensor, widths: Sequence[tuple[int, int]], value: float = 0.0) -> Tensor:
+    def pad(self, x: Tensor, widths: Sequence[Sequence[int]], value: float = 0.0) -> Tensor:
         return self.pick([x], np.pad(x.indices(), widths, constant_values=-1), [value])
 
     def broadcast(self, x: Tensor, *shapes: Shape) -> Tensor:

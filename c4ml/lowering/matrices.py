@@ -98,9 +98,6 @@ def _matrix(netlist: Netlist, op: Matrix, given: View) -> View:
 
     stream, bipolar = view.stream, bool(np.all(np.abs(weights) == 1))
     low, high = stream.low.reshape(view.shape).min(axis=0), stream.high.reshape(view.shape).max(axis=0)
-    if not bipolar:  # an input that never changes is part of the offset
-        offset = offset + scale * _times(np.where(low == high, low, 0.0)[None], weights)
-        weights = np.where((low == high)[..., None], 0, weights)
     ends = np.stack([np.hstack([low, high]), np.hstack([high, low])], axis=1)
     sums = exact_matmul(ends, np.hstack([np.maximum(weights, 0), np.minimum(weights, 0)]))
     shift = max(Range.of(sums).signed_bits - MAX_CODE_BITS, 0)

@@ -97,7 +97,4 @@ def requantize(
         return replace(view, value=linear(1.0, shrink(block.intercepts[np.argsort(order), 0][found.of_element])))
     best = min(options, key=lambda circuit: _area(circuit, netlist.graph.interval))
     low, high = best.low[numbers], best.high[numbers]
-    if (fixed := (view.stream.low == view.stream.high) & ~unused).any():
-        codes = best.block.evaluate(view.stream.low[None])[0]
-        low, high = np.where(fixed, codes, low), np.where(fixed, codes, high)
     return replace(view, stream=netlist.add(best.block, [view.stream], low, high), value=linear())

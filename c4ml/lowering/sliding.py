@@ -71,14 +71,14 @@ def _windows(netlist: Netlist, op: Slide, view: View, fill: int) -> tuple[Stream
     stream, shape = gather(netlist, view.stream, where.transpose(order).ravel(), fill), list(where.shape)
     borders = [(inside.start, size - inside.stop) for inside, size in zip(insides, view.shape, strict=True)]
     for at, (axis, under) in enumerate(zip(op.axes, unders, strict=True)):
-        taps = _inside(np.isin(under, insides[axis]), 1)
+        kept = _inside(np.isin(under, insides[axis]), 1)
         periods, pixel = prod(shape[outer] for outer in order[: order.index(axis)]), prod(shape[rank - 1 :])
         stream = add_mover(
-            netlist, _window(stream, fill, periods, pixel, insides[axis], under[:, taps], op, at), [stream]
+            netlist, _window(stream, fill, periods, pixel, insides[axis], under[:, kept], op, at), [stream]
         )
         shape[axis], borders[axis] = len(under), (0, 0)
-        shape.append(len(taps))
-        borders.append((taps.start, under.shape[1] - taps.stop))
+        shape.append(len(kept))
+        borders.append((kept.start, under.shape[1] - kept.stop))
     positions = positions_in((*order, *range(rank, len(shape))), tuple(shape))
     return stream, np.pad(positions, borders, constant_values=-1)
 

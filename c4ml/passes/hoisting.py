@@ -40,7 +40,7 @@ def _before_move(op: Quantize, move: Move, shape: Shape) -> tuple[Quantize, Move
     index = move.index.copy()
     index[filled] = numbers - len(fill)
     lifted = _before_moving(op, move.index, shape)
-    return lifted and (lifted, Move(index=index, fill=fill))
+    return (lifted, Move(index=index, fill=fill)) if lifted else None
 
 
 def _before_limit(op: Quantize, limit: Pointwise) -> Quantize | None:

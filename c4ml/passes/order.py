@@ -10,7 +10,7 @@ from c4ml.passes.hoisting import HoistQuantizers
 from c4ml.passes.inputs import QuantizeInputs
 from c4ml.passes.interval import ChooseInterval
 from c4ml.passes.outputs import DropFinalSoftmax, QuantizeOutputs
-from c4ml.passes.pruning import MergeDuplicates, PruneNeurons
+from c4ml.passes.pruning import FoldDeadNeurons, MergeDuplicates, PruneNeurons
 
 
 def model_passes(options: Options) -> list[Transformation]:
@@ -24,6 +24,7 @@ def design_passes(options: Options, model: ModelProto) -> list[Transformation]:
         MergeDuplicates(),
         QuantizeInputs(options.input_types, declared_types(model)),
         HoistQuantizers(),
+        FoldDeadNeurons(),
         PruneNeurons(),
         ChooseInterval(options.interval),
         Lower(options.ports),

@@ -61,7 +61,9 @@ class QuantizeOutputs(Transformation):
                 names[:] = [stem if name == tensor else name for name in names]
         bipolar = kind.rounding == "SIGN"
         constants = {"scale": 1.0 if bipolar else kind.scale, "zero": 0.0, "bits": kind.codes.bits}
-        operands = [numpy_helper.from_array(np.float32(value), f"{stem}:{key}") for key, value in constants.items()]
+        operands = [
+            numpy_helper.from_array(np.array(value, np.float32), f"{stem}:{key}") for key, value in constants.items()
+        ]
         model.graph.initializer.extend(operands)
         flags = {"signed": int(kind.codes.signed or bipolar), "narrow": int(kind.codes != kind.codes.full)}
         inputs = [stem, *(operand.name for operand in operands)]

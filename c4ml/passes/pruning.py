@@ -1,13 +1,14 @@
-"""Remove work whose result is already there, or never used."""
+"""Remove work whose result is already there, never changes, or is never used."""
 
 from dataclasses import replace
 
 import numpy as np
 
 from c4ml.arith.arrays import Array
-from c4ml.graph import Graph
+from c4ml.arith.functions import FUNCTIONS, Bounds
+from c4ml.graph import Graph, Node, Operation
 from c4ml.passes.base import GraphPass
-from c4ml.primitives import Affine, CountThresholds, Matrix, Pointwise, Quantize, Reshape
+from c4ml.primitives import Affine, CountThresholds, Fourier, Matrix, Pointwise, Quantize, Reduce, Reshape
 
 
 class MergeDuplicates(GraphPass):
@@ -25,6 +26,51 @@ class MergeDuplicates(GraphPass):
         return graph
 
 
+def _bounds(op: Operation, *inputs: Bounds) -> Bounds:
+    """Each element's limits. They may be loose, and NaN is no limit."""
+    (low, high), lows, highs = inputs[0], *zip(*inputs, strict=True)
+    if isinstance(op, Pointwise):
+        return FUNCTIONS[op.function].bounds(*inputs, *[(op.constant, op.constant)] * bool(op.constant.size))
+    if isinstance(op, Matrix):
+        middle, reach = op.evaluate((low + high) / 2), Matrix(weights=np.abs(op.weights)).evaluate((high - low) / 2)
+        return middle - reach * (1 + 2.0**-30), middle + reach * (1 + 2.0**-30)
+    one, other = op.evaluate(*lows), op.evaluate(*highs)
+    if isinstance(op, Fourier) or (isinstance(op, Reduce) and op.function.startswith("argmax")):
+        return np.full(one.shape, -np.inf), np.full(one.shape, np.inf)
+    return np.minimum(one, other), np.maximum(one, other)
+
+
+def _is_bipolar(weights: Array) -> bool:
+    """A single zero among such weights would double the bits of them all."""
+    return bool(np.all(np.abs(weights) == np.abs(weights[:, :1])))
+
+
+class FoldDeadNeurons(GraphPass):
+    """An input of a matrix that has one value whatever the model's input becomes part of its bias."""
+
+    def rewrite(self, graph: Graph) -> Graph:
+        limits = {name: np.full((1, *graph.shapes[name]), np.inf) for name in graph.inputs}
+        bounds, nodes = {name: (-limit, limit) for name, limit in limits.items()}, []
+        for node in graph.nodes:
+            with np.errstate(all="ignore"):
+                low, high = _bounds(node.op, *(bounds[name] for name in node.inputs))
+            bounds[node.output] = np.where(np.isnan(low), -np.inf, low), np.where(np.isnan(high), np.inf, high)
+            nodes += self._folded(graph, node, *bounds[node.inputs[0]])
+        return replace(graph, nodes=nodes)
+
+    def _folded(self, graph: Graph, node: Node, low: Array, high: Array) -> list[Node]:
+        if not isinstance(op := node.op, Matrix) or _is_bipolar(op.weights):
+            return [node]
+        low, high = (end.reshape(-1, *op.weights.shape[:2]) for end in (low, high))
+        fixed: Array = (low.min(axis=0) == high.max(axis=0)) & np.isfinite(low[0])
+        if not fixed.any():
+            return [node]
+        sums = graph.new_tensor("without_dead", graph.shapes[node.output])
+        bias = Affine(gain=np.ones(()), bias=op.evaluate(np.where(fixed, low[0], 0)))
+        live = Matrix(weights=op.weights * ~fixed[..., None])
+        return [replace(node, op=live, output=sums), replace(node, op=bias, inputs=(sums,))]
+
+
 class PruneNeurons(GraphPass):
     """Zero the weights of a neuron that only meets zero weights in the layers after it."""
 
@@ -35,9 +81,9 @@ class PruneNeurons(GraphPass):
             if node.output in graph.quantized and not used.all():
                 graph.unused[node.output] = np.flatnonzero(~used).tolist()
             if isinstance(op, Matrix):
-                weights = op.weights * used.reshape(-1, *used.shape[-2:]).any(axis=0)[:, None, :]
-                graph.nodes[index] = replace(node, op=Matrix(weights=weights))
-                used = weights.any(axis=2)
+                read = used.reshape(-1, len(op.weights), 1, used.shape[-1]).any(axis=0) | _is_bipolar(op.weights)
+                graph.nodes[index] = replace(node, op=Matrix(weights=op.weights * read))
+                used = np.count_nonzero(op.weights * read, axis=2) > 0
             elif isinstance(op, Reshape):
                 used = used.reshape(graph.shapes[node.inputs[0]])
             elif not isinstance(op, Affine | Pointwise | Quantize | CountThresholds):

@@ -75,7 +75,7 @@ class Candidates:
             for folding in () if block.follows_neighbours else self._meeting(name, interval):
                 pools[name].add(folding.out_layout)
                 for edge in network.into[name]:
-                    pools[edge.producer].add(folding.in_layouts[edge.index])
+                    pools[edge.producer].add(folding.in_layouts[edge.operand])
         return {
             name: self._meeting(name, interval, pools[name].union(*(pools[e.producer] for e in network.into[name])))
             for name in network.blocks

@@ -78,8 +78,8 @@ def insert_fifos(graph: Graph) -> Graph:
             if edge in depths:
                 source = network.blocks[edge.producer]
                 fifo = Fifo(takes=(source.gives,), gives=source.gives, layout=source.out_layout, depth=depths[edge])
-                inputs[edge.index] = graph.new_tensor(fifo.template, (source.gives.size,))
-                nodes.append(Node(fifo, (edge.producer,), inputs[edge.index], node.origin))
+                inputs[edge.operand] = graph.new_tensor(fifo.template, (source.gives.size,))
+                nodes.append(Node(fifo, (edge.producer,), inputs[edge.operand], node.origin))
         nodes.append(replace(node, inputs=tuple(inputs)))
     latency = Timetable(network, sizer.clocks[ALONE], ALONE, depths).latency
     return replace(graph, nodes=nodes, interval=sizer.interval, latency=latency)

@@ -29,7 +29,7 @@ class _Search:
         return converter.cost().area() if converter.cycles <= self.interval else _TOO_SLOW
 
     def _between(self, edge: Edge, producer: Block, consumer: Block) -> float:
-        return self.conversion(producer.gives, producer.out_layout, consumer.in_layouts[edge.index])
+        return self.conversion(producer.gives, producer.out_layout, consumer.in_layouts[edge.operand])
 
     def _to_feed(self, edge: Edge, upstream: list[tuple[float, Block]], consumer: Block) -> float:
         best, readers = float("inf"), len(self.network.out_of[edge.producer])
@@ -69,7 +69,7 @@ class _Search:
         ):
             dsps = m.dsps(self.target)
             if (saving := m.luts_saved(self.target) - dsps * HARD_CELL_LUTS) > 0:
-                counts[name][index] = count = int(min(m.count, most / dsps))
+                counts[name][index] = count = int(min(m.sets, most / dsps))
                 area, most = area - count * saving, most - count * dsps
         return area, {name: replace(block, in_dsps=tuple(counts[name])) for name, block in chosen.items()}
 

@@ -10,7 +10,7 @@ from c4ml.graph import Graph
 class Edge(NamedTuple):
     producer: str
     consumer: str
-    index: int  # among the consumer's inputs
+    operand: int  # which of the consumer's inputs
 
 
 class Network:

@@ -45,7 +45,7 @@ class Timetable:
         steps: Steps = {}
         for name, clock in reversed(self.clocks.items()):
             edges = self.network.out_of[name]
-            due = [self.clocks[e.consumer].due(steps[e.consumer], e.index) - self.delays[e] for e in edges]
+            due = [self.clocks[e.consumer].due(steps[e.consumer], e.operand) - self.delays[e] for e in edges]
             steps[name] = clock.before(due or [np.full(len(clock.gives), self.end)])
         return steps
 
@@ -59,7 +59,7 @@ class Timetable:
         for name, clock in reversed(self.clocks.items()):
             wanted = []
             for edge in (edge for edge in self.network.out_of[name] if edge not in buffers):
-                taken, holds = self.clocks[edge.consumer].taken(held[edge.consumer], edge.index), self._holds(edge)
+                taken, holds = self.clocks[edge.consumer].taken(held[edge.consumer], edge.operand), self._holds(edge)
                 wanted.append(shifted(taken, holds, self.period) + holds - self.delays[edge])
             held[name] = np.minimum(clock.after(steps[name], [], wanted), latest[name])
         return self._forward(held)
@@ -68,7 +68,7 @@ class Timetable:
         depths = {}
         for edge in self.network.edges:
             given, holds = self.clocks[edge.producer].given(steps[edge.producer]), self._holds(edge)
-            taken = self.clocks[edge.consumer].taken(steps[edge.consumer], edge.index, given + self.delays[edge])
+            taken = self.clocks[edge.consumer].taken(steps[edge.consumer], edge.operand, given + self.delays[edge])
             # A FIFO frees a place a clock after a beat leaves, and its output register is one more place.
             queued = self.delays[edge] > 0
             waiting = np.arange(1, len(given) + 1) - count_until(taken, given - holds - queued, self.period)
@@ -90,7 +90,7 @@ class Timetable:
     def latency(self) -> int:
         first_edges = [edge for edge in self.network.edges if not self.network.into[edge.producer]]
         starts = [
-            0 if self.delays[e] else self.clocks[e.consumer].taken(self.earliest[e.consumer], e.index, 0)[0]
+            0 if self.delays[e] else self.clocks[e.consumer].taken(self.earliest[e.consumer], e.operand, 0)[0]
             for e in first_edges
         ]
         return self.end - int(min(starts))

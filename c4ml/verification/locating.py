@@ -47,5 +47,5 @@ def first_to_stop(graph: Graph, watched: Mapping[str, list[str]], finished: int)
         beats = block.out_layout.beats(block.gives.size)
         if (given := len(watched.get(name, [])) - finished * beats) < beats:
             origin = network.nodes[name].origin
-            return f"block {name} (node {origin!r}) is the first to stop, after {given} of sample {finished}'s {beats} beats"
+            return f"block {name} (node {origin!r}) is the first to stop, at beat {given} of sample {finished}"
     return None

@@ -54,7 +54,7 @@ def verify(
 ) -> Report:
     stimulus = _stimulus(graph, given, seed)
     count = simulated_samples(graph) + (len(given[graph.inputs[0]]) if given else 0)
-    codes, failures, saved = with_stray_bits(graph, stimulus.first(count), seed), [], None
+    codes, failures, saved = with_stray_bits(graph, stimulus.first(count), seed), list[str](), None
     with open_session(files, simulator, 2 * count) as session:
         outcomes = session.run(bench_vectors(graph, codes), TESTS, "--seed", str(seed), *["--waves"] * bool(waves))
         if waves and (dump := session.waves()):

@@ -1,0 +1,64 @@
+"""The benchmarks' models, made from seeded random weights."""
+
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike
+from onnx import ModelProto, NodeProto, TensorProto, helper, numpy_helper
+
+QONNX = "qonnx.custom_op.general"
+
+
+class Chain:
+    """A model in which each node reads the one before."""
+
+    def __init__(self, *shape: int) -> None:
+        self.shape, self.last, self.random = shape, "x", np.random.default_rng(0)
+        self.nodes: list[NodeProto] = []
+        self.constants: list[TensorProto] = []
+
+    def then(self, op_type: str, *operands: ArrayLike | None, **attributes: Any) -> "Chain":
+        names = []
+        for operand in operands:
+            names.append("" if operand is None else f"c{len(self.constants)}")
+            if operand is not None:
+                value = np.asarray(operand, None if isinstance(operand, np.integer) else np.float32)
+                self.constants.append(numpy_helper.from_array(value, names[-1]))
+        output, domain = f"{op_type}{len(self.nodes)}", QONNX * (op_type == "Quant")
+        self.nodes.append(helper.make_node(op_type, [self.last, *names], [output], output, None, domain, **attributes))
+        self.last = output
+        return self
+
+    def quant(self, bits: int, scale: float, signed: int = 1) -> "Chain":
+        return self.then("Quant", scale, 0, bits, signed=signed, narrow=0)
+
+    def weights(self, *shape: int, bits: int = 4) -> ArrayLike:
+        return self.random.integers(1 - 2 ** (bits - 1), 2 ** (bits - 1), shape) / 2 ** (bits - 1)
+
+    def activation(self, channels: int, inputs: int) -> "Chain":
+        """Batch norm, ReLU and four bits, scaled so that the codes spread."""
+        gain, bias = self.random.uniform(0.5, 1.5, channels), self.random.normal(0, 0.3, channels)
+        self.then("BatchNormalization", gain, bias, np.zeros(channels), np.full(channels, inputs / 6))
+        return self.then("Relu").quant(4, 0.17, signed=0)
+
+    def model(self) -> ModelProto:
+        ends = [helper.make_tensor_value_info("x", 1, self.shape)], [helper.make_tensor_value_info(self.last, 1, None)]
+        opsets = [helper.make_opsetid("", 20), helper.make_opsetid(QONNX, 1)]
+        return helper.make_model(helper.make_graph(self.nodes, "chain", *ends, self.constants), opset_imports=opsets)
+
+
+def fft(points: int) -> ModelProto:
+    return Chain(1, points, 2).quant(16, 1).then("DFT", None, np.int64(1)).quant(16, points).model()
+
+
+def vgg(side: int, stages: list[int], hidden: int) -> ModelProto:
+    """Two 3 by 3 convolutions and a pool for each stage, then two dense layers."""
+    chain, before = Chain(1, 3, side, side).quant(8, 1 / 128), 3
+    for channels in stages:
+        for _ in range(2):
+            chain.then("Conv", chain.weights(channels, before, 3, 3), pads=[1] * 4).activation(channels, 9 * before)
+            before = channels
+        chain.then("MaxPool", kernel_shape=[2, 2], strides=[2, 2])
+    features = before * (side >> len(stages)) ** 2
+    chain.then("Flatten").then("MatMul", chain.weights(features, hidden)).activation(hidden, features)
+    return chain.then("MatMul", chain.weights(hidden, 10)).model()

@@ -1,0 +1,48 @@
+"""An unrolled matrix that takes its inputs a few bits at a time, so that its adders are narrow."""
+
+from dataclasses import dataclass
+from typing import ClassVar
+
+import numpy as np
+
+from c4ml.arith.arrays import Array, ceil_div
+from c4ml.arith.ranges import Range
+from c4ml.blocks.cost import Cost
+from c4ml.blocks.stream import Timing
+from c4ml.blocks.unrolled import Unrolled
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class Serial(Unrolled):
+    template: ClassVar[str] = "serial"
+
+    digit_bits: int
+
+    @property
+    def digits(self) -> int:
+        return ceil_div(self.takes[0].bits, self.digit_bits)
+
+    @property
+    def input_ranges(self) -> tuple[Range, ...]:
+        return (Range.of_width(self.digit_bits, False),) * (self.limits.size // 2)
+
+    @property
+    def starts(self) -> Array:
+        """A signed code's top bit is inverted, to make every digit unsigned. Each sum starts from the difference."""
+        return -self.weights.sum(axis=1).ravel() * (self.takes[0].codes.signed << self.digit_bits - 1)
+
+    @property
+    def folding(self) -> str:
+        return f"adders={self.graph.adders} digits={self.digits}"
+
+    @property
+    def cycles(self) -> int:
+        return self.passes * self.digits
+
+    def timing(self) -> Timing:
+        first, last = np.array([0]), np.array([self.digits - 1])
+        return Timing(self.digits, (first,), (last,), last, len(self.stages) + 2, holds=1).repeated(self.passes)
+
+    def cost(self) -> Cost:
+        inputs = self.limits.size // 2 * self.digit_bits * ceil_div(self.digits, 3)
+        return Cost(self.adder_luts(self.digit_bits) + inputs + self.out_layout.lanes * self.sum_bits + 12)
