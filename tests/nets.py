@@ -10,6 +10,7 @@ from c4ml.frontend.evaluation import Evaluator
 QONNX = "qonnx.custom_op.general"
 DOMAINS = {
     **dict.fromkeys(["Quant", "IntQuant", "BipolarQuant", "Trunc", "MultiThreshold", "XnorPopcountMatMul"], QONNX),
+    **dict.fromkeys(["Im2Col", "MaxPoolNHWC", "QuantAvgPool2d"], QONNX),
     **dict.fromkeys(["FFTreal", "lmfe"], "chisel4ml.preprocess"),
     "FFT_c4ml": "chisel4ml",
 }

@@ -5,6 +5,8 @@ import pytest
 from checks import blocks, by_qonnx, check_equals_qonnx, check_numpy, kinds, random_inputs
 from nets import Net, ints
 from onnx import StringStringEntryProto, TensorAnnotation
+from qonnx.core.datatype import DataType
+from qonnx.core.modelwrapper import ModelWrapper
 from random_graphs import MODES
 
 import c4ml
@@ -232,6 +234,40 @@ def test_finn_base_thresholds_and_annotations():
     design = c4ml.compile(model)
     assert (design.manifest["inputs"][0]["min"], design.manifest["inputs"][0]["max"]) == (0, 15)
     check_equals_qonnx(model, design, samples=30)
+
+
+@pytest.mark.parametrize(
+    ("op", "attributes"),
+    [
+        ("Im2Col", {"kernel_size": [3, 2], "stride": [2, 1], "pad_amount": [1, 0, 1, 1], "input_shape": "(1,6,6,4)"}),
+        ("MaxPoolNHWC", {"kernel_shape": [2, 3], "strides": [2, 1], "pads": [0, 0, 0, 0]}),
+        ("QuantAvgPool2d", {"kernel": 3, "stride": 2, "ibits": 4, "obits": 3, "signed": 0}),
+    ],
+)
+def test_the_ops_of_a_streamlined_finn_model(op, attributes):
+    net = Net()
+    x = net.raw_input(1, 6, 6, 4)
+    wrapper = ModelWrapper(net.model(net.op(op, x, **attributes)))
+    wrapper.set_tensor_datatype(x.name, DataType["UINT4"])
+    check_equals_qonnx(wrapper.model, design := c4ml.compile(wrapper))
+    check_numpy(design)
+
+
+def test_a_softmax_ahead_of_an_argmax_is_dropped():
+    net = Net()
+    check(net, net.op("ArgMax", net.op("Softmax", net.dense(net.input(1, 8), 5)), axis=1))
+
+
+def test_a_gate_on_narrow_codes_is_exact():
+    net = Net()
+    check(net, net.quant(net.op("Mul", net.op("Sigmoid", net.input(1, 40)), net.input(1, 40)), 8))
+
+
+def test_a_dead_neuron_that_is_not_zero_joins_the_bias():
+    net = Net()
+    x = net.op("Add", net.input(1, 4, bits=2, scale=1.0), 9.0)
+    hidden = net.quant(net.op("MatMul", x, np.array([[9.0, 1], [9, -1], [9, 2], [9, -2]])), 4, 1.0)
+    check(net, net.dense(hidden, 3))
 
 
 def test_top_k_of_one_gives_the_value_and_its_place():

@@ -96,7 +96,8 @@ class Widen(Repack):
         return Timing.lockstep(program.steps, program.needs, program.gives, depth=1, holds=0).repeated(self.periods)
 
     def cost(self) -> Cost:
-        return Cost(self.parts + 2 * self.parts.bit_length() + 6)
+        # Its flip-flops are no LUTs, but should decide between foldings that are otherwise alike.
+        return Cost(self.parts + 2 * self.parts.bit_length() + 6 + self.out_width / 16)
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)

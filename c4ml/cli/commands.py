@@ -147,7 +147,6 @@ def ops(as_json: Json = False) -> None:
     from c4ml.frontend.registry import DECOMPOSITIONS
 
     entries = [{"op": op, "group": entry.group, "limits": entry.limits} for op, entry in sorted(DECOMPOSITIONS.items())]
-    entries += [{"op": op, "group": "host", "limits": "as the last node"} for op in ("LogSoftmax", "Softmax")]
     _show({"ops": entries}, as_json, print_ops)
 
 

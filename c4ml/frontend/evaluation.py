@@ -12,8 +12,8 @@ from qonnx.custom_op.registry import getCustomOp
 
 from c4ml.arith.arrays import Array
 from c4ml.errors import UnsupportedError
+from c4ml.frontend.definitions import DEFINITIONS
 from c4ml.frontend.loading import QONNX_DOMAIN
-from c4ml.frontend.pool_reference import pool
 
 
 def attributes_of(node: NodeProto) -> dict[str, Any]:
@@ -57,6 +57,8 @@ def along_axis(parameter: Array, axis: int, rank: int) -> Array:
 class Evaluator:
     def __init__(self, model: ModelProto) -> None:
         self.opsets = {opset.domain: opset.version for opset in model.opset_import}
+        doubles = any(tensor.type.tensor_type.elem_type == TensorProto.DOUBLE for tensor in model.graph.input)
+        self.float_type = np.float64 if doubles else np.float32
 
     def run(self, node: NodeProto, inputs: Sequence[Array | None], dtype: Any = np.float64) -> list[Array]:
         """Floats are computed in float64 if any is given so, but a Quant decides in `dtype`."""
@@ -69,8 +71,8 @@ class Evaluator:
                 return [np.asarray(_int_quant(node, given, dtype))]
             if node.op_type == "DequantizeLinear":
                 return [np.asarray(_dequantize(node, inputs))]
-            if node.op_type in ("MaxPool", "AveragePool"):
-                return [pool(node.op_type, given[0], attributes_of(node))]
+            if definition := DEFINITIONS.get(node.op_type):
+                return [definition(given[0], attributes_of(node))]
             if node.op_type in ("Resize", "Upsample"):
                 return self._resize(node, inputs)
             if node.domain:
@@ -111,8 +113,8 @@ class Evaluator:
         return [np.asarray(context[name]) for name in node.output]
 
     def fold(self, node: NodeProto, constants: Mapping[str, Array]) -> dict[str, Array]:
-        """A node whose inputs are all constant. Weights get the codes that qonnx gives them, in float32."""
+        """A node whose inputs are all constant. Weights get their codes in the model's precision, as in qonnx."""
         if node.op_type.startswith("Random") or node.op_type in ("Bernoulli", "Multinomial", "Loop", "Scan", "If"):
             raise UnsupportedError(f"{node.op_type} is not supported. Export the model in evaluation mode, by tracing")
-        results = self.run(node, [constants[name] if name else None for name in node.input], np.float32)
+        results = self.run(node, [constants[name] if name else None for name in node.input], self.float_type)
         return dict(zip(filter(None, node.output), results, strict=False))

@@ -8,8 +8,7 @@ from c4ml.arith.arrays import Array
 from c4ml.errors import UnsupportedError
 from c4ml.frontend.registry import decomposes
 from c4ml.frontend.site import Site, Tensor, Value
-from c4ml.frontend.windows import window_axes
-from c4ml.primitives import Slide
+from c4ml.frontend.windows import slide_window, window_axes
 
 
 def _transposed(site: Site, value: Value) -> Value:
@@ -46,12 +45,6 @@ def _mat_mul(site: Site) -> Tensor:
     return _matmul(site, *site.operands)
 
 
-@decomposes("XnorPopcountMatMul")
-def _xnor_popcount(site: Site) -> Tensor:
-    weights = 2.0 * site.constant(1) - 1
-    return site.affine(site.matrix(site.affine(site.tensor(), 2.0, -1.0), weights), 0.5, len(weights) / 2)
-
-
 @decomposes("Gemm", limits="A or B constant")
 def _gemm(site: Site) -> Tensor:
     left, right = (
@@ -68,15 +61,7 @@ def _gemm(site: Site) -> Tensor:
 @decomposes("Conv")
 def _conv(site: Site) -> Tensor:
     x, weights, groups = site.tensor(), site.constant(1), site.attributes.get("group", 1)
-    axes = window_axes(site, x.shape[2:], weights.shape[2:])
-    pixels = site.pad(site.move_axis(x, 1, -1), [(0, 0), *((axis.before, axis.after) for axis in axes), (0, 0)])
-    slide = Slide(
-        axes=tuple(range(1, x.rank - 1)),
-        kernel=weights.shape[2:],
-        strides=tuple(axis.stride for axis in axes),
-        dilations=tuple(axis.dilation for axis in axes),
-    )
-    windows = site.emit(slide, pixels)
+    windows = slide_window(site, site.move_axis(x, 1, -1), window_axes(site.attributes, x.shape[2:], weights.shape[2:]))
     rows = site.reshape(windows, *windows.shape[: x.rank - 1], -1)
     product = site.matrix(rows, weights.reshape(groups, -1, prod(weights.shape[1:])).swapaxes(1, 2))
     return site.move_axis(site.affine(product, bias=site.constant(2, 0.0)), -1, 1)

@@ -4,15 +4,18 @@ from collections.abc import Sequence
 from math import prod
 
 import numpy as np
+from onnx import NodeProto
 
+from c4ml.arith.arrays import Array
 from c4ml.errors import UnsupportedError
+from c4ml.frontend.evaluation import attributes_of
 from c4ml.frontend.registry import decomposes
 from c4ml.frontend.site import Site, Tensor
 from c4ml.frontend.windows import Axis, window_axes
 from c4ml.primitives import Slide
 
 
-def _taps(axis: Axis) -> np.typing.NDArray[np.int64]:
+def _taps(axis: Axis) -> Array:
     """[outputs, kernel]: the input position under each tap."""
     return np.add.outer(np.arange(axis.outputs) * axis.stride, np.arange(axis.kernel) * axis.dilation) - axis.before
 
@@ -28,7 +31,7 @@ def _pool_axis(site: Site, x: Tensor, function: str, index: int, axis: Axis) -> 
     return site.reduce(function, site.emit(slide, padded))
 
 
-def _pool(site: Site, function: str, axes: list[Axis], pixels: Tensor) -> Tensor:
+def pool_pixels(site: Site, function: str, axes: list[Axis], pixels: Tensor) -> Tensor:
     """One axis at a time, and along the rows first, which leaves the least for the line buffers."""
     for index, axis in reversed(list(enumerate(axes, 1))):
         inside = (_taps(axis) >= 0) & (_taps(axis) < axis.size)
@@ -41,19 +44,19 @@ def _pool(site: Site, function: str, axes: list[Axis], pixels: Tensor) -> Tensor
 @decomposes("MaxPool", integers="keeps")
 def _max_pool(site: Site) -> Tensor:
     x = site.tensor()
-    axes = window_axes(site, x.shape[2:], site.attributes["kernel_shape"])
-    return site.move_axis(_pool(site, "max", axes, site.move_axis(x, 1, -1)), -1, 1)
+    axes = window_axes(site.attributes, x.shape[2:], site.attributes["kernel_shape"])
+    return site.move_axis(pool_pixels(site, "max", axes, site.move_axis(x, 1, -1)), -1, 1)
 
 
 @decomposes("AveragePool")
 def _average_pool(site: Site) -> Tensor:
     x = site.tensor()
-    axes = window_axes(site, x.shape[2:], site.attributes["kernel_shape"])
+    axes = window_axes(site.attributes, x.shape[2:], site.attributes["kernel_shape"])
     counts, with_padding = np.ones(()), bool(site.attributes.get("count_include_pad"))
     for axis in axes:
         counted = (_taps(axis) >= -axis.before * with_padding) & (_taps(axis) < axis.size + axis.after * with_padding)
         counts = np.multiply.outer(counts, counted.sum(axis=1))
-    return site.affine(site.move_axis(_pool(site, "sum", axes, site.move_axis(x, 1, -1)), -1, 1), 1 / counts)
+    return site.affine(site.move_axis(pool_pixels(site, "sum", axes, site.move_axis(x, 1, -1)), -1, 1), 1 / counts)
 
 
 def _reduce_axes(site: Site, function: str, x: Tensor, axes: Sequence[int], keep: bool) -> Tensor:
@@ -104,3 +107,19 @@ def _top_k(site: Site) -> list[Tensor]:
     axis, largest = site.attributes.get("axis", -1), site.attributes.get("largest", 1)
     value = _reduce_axes(site, "max" if largest else "min", site.tensor(), [axis], keep=True)
     return [value, _position_of_extreme(site, axis, largest, keep=True)]
+
+
+@decomposes("Softmax", "LogSoftmax", limits="last, where it is left to the host, or ahead of an ArgMax")
+def _softmax(site: Site) -> Tensor:
+    """It keeps the order along its axis, which is all that an ArgMax looks at."""
+    x = site.tensor()
+    axis = range(x.rank)[site.attributes.get("axis", -1 if site.opset >= 13 else 1)]
+
+    def only_ranks(reader: NodeProto) -> bool:
+        along = attributes_of(reader).get("axis", -1 if reader.op_type == "TopK" else 0)
+        unread = not site.readers[reader.output[0]] and reader.output[0] not in site.graph.outputs
+        return (reader.op_type == "ArgMax" or (reader.op_type == "TopK" and unread)) and along % x.rank == axis
+
+    if site.outputs[0] in site.graph.outputs or not all(map(only_ranks, site.readers[site.outputs[0]])):
+        raise UnsupportedError(f"{site.node.op_type} is supported only at the end of a model. Cut the model there")
+    return x

@@ -12,7 +12,7 @@ from c4ml.frontend.registry import decomposes
 from c4ml.frontend.site import Site, Tensor
 from c4ml.primitives import CountThresholds
 
-_UNLIMITED = Range.of_width(53, True)
+UNLIMITED_CODES = Range.of_width(53, True)
 
 
 def _rounding(site: Site, default: str) -> str:
@@ -68,7 +68,7 @@ def _trunc(site: Site) -> Tensor:
     scale, zero, rounding = _scale(site, 1), site.constant(2).astype(float), _rounding(site, "FLOOR")
     whole = site.apply("round", site.affine(site.tensor(), 1 / scale, zero))
     if len(site.operands) == 5:
-        codes = site.quantize(whole, 2.0 ** (_bit_width(site, 4) - _bit_width(site, 3)), 0.0, _UNLIMITED, rounding)
+        codes = site.quantize(whole, 2.0 ** (_bit_width(site, 4) - _bit_width(site, 3)), 0.0, UNLIMITED_CODES, rounding)
         return site.mark_quantized(site.affine(codes, scale, -zero * scale))
     out_scale = _scale(site, 4)
     divisor = 2.0 ** np.round(np.log2(out_scale / scale))

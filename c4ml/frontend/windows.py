@@ -1,10 +1,13 @@
 """The geometry of a convolution's or pool's window."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass
+from typing import Any
 
 from c4ml.arith.arrays import ceil_div
 from c4ml.errors import UnsupportedError
-from c4ml.frontend.site import Site
+from c4ml.frontend.site import Site, Tensor
+from c4ml.primitives import Slide
 
 
 @dataclass(frozen=True)
@@ -26,8 +29,9 @@ class Axis:
         return (self.before + self.size + self.after + self.overhang - self.span) // self.stride + 1
 
 
-def window_axes(site: Site, sizes: tuple[int, ...], kernel: tuple[int, ...]) -> list[Axis]:
-    given, rank = site.attributes, len(sizes)
+def window_axes(given: Mapping[str, Any], sizes: tuple[int, ...], kernel: tuple[int, ...]) -> list[Axis]:
+    """From attributes as Conv and the pools have them."""
+    rank = len(sizes)
     pads, auto_pad = given.get("pads", [0] * 2 * rank), given.get("auto_pad", "NOTSET")
     strides, dilations = given.get("strides", [1] * rank), given.get("dilations", [1] * rank)
     axes = []
@@ -49,3 +53,14 @@ def window_axes(site: Site, sizes: tuple[int, ...], kernel: tuple[int, ...]) -> 
         if axes[-1].outputs < 1:
             raise UnsupportedError(f"its window of {span} is longer than its input of {size}. Pad the input")
     return axes
+
+
+def slide_window(site: Site, pixels: Tensor, axes: list[Axis], fill: float = 0.0) -> Tensor:
+    """[batch, *sizes, channels] to [batch, *outputs, channels, *kernel]."""
+    slide = Slide(
+        axes=tuple(range(1, pixels.rank - 1)),
+        kernel=tuple(axis.kernel for axis in axes),
+        strides=tuple(axis.stride for axis in axes),
+        dilations=tuple(axis.dilation for axis in axes),
+    )
+    return site.emit(slide, site.pad(pixels, [(0, 0), *((axis.before, axis.after) for axis in axes), (0, 0)], fill))

@@ -20,6 +20,7 @@ from c4ml.lowering.view import View, linear
 
 SMOOTH_SLACK = 0.04  # steps, for a function that is built from straight pieces
 _EXACT_EXTRA_BITS = 8
+_MOST_TABULATED = 1024  # inputs for which a smooth function is simply listed, to float32's precision
 
 
 def value_range(view: View, function: Expression) -> tuple[float, float]:
@@ -102,6 +103,9 @@ def _closely(netlist: Netlist, view: View) -> View:
     finest = power_of_two_below(max(-least, most, 2.0**-100)) / 2 ** (FLOAT32_BITS - 1)
     if view.value.piecewise_linear:
         return on_steps(netlist, view, finest, slack=0.25).at_best(Accuracy.FLOAT32)
+    curve = find_channels(view, view.value).curve
+    if view.accuracy < Accuracy.APPROXIMATE and np.sum(curve.high - curve.low) < _MOST_TABULATED:
+        return on_steps(netlist, view, finest).at_best(Accuracy.FLOAT32)
     # Rounding to this step adds at most 0.3 of the noise allowed.
     step = max(power_of_two_below(float(netlist.budget.noise(view.tensor).min())), finest)
     return on_steps(netlist, view, step, slack=4 * SMOOTH_SLACK).at_best(Accuracy.APPROXIMATE)

@@ -8,7 +8,6 @@ from onnx import ModelProto
 
 from c4ml.arith.arrays import Array, ceil_div
 from c4ml.blocks.checkpoint import Accuracy, Checkpoint
-from c4ml.blocks.fft import Fft
 from c4ml.emit.verilog import ports_of
 from c4ml.graph import Graph, Node
 from c4ml.verification.reference import Nudge, Reference
@@ -52,15 +51,10 @@ def _steps(op: Checkpoint, hardware: Array, model: Array, quantized: bool) -> Ar
     return np.sign(errors) * np.ceil(np.nan_to_num(np.abs(errors), nan=2.0**62) - 0.5 - 2.0**-20)
 
 
-def _follows_fft(graph: Graph, node: Node) -> bool:
-    """Whether a checkpoint is the first after an FFT, with only moves and scaling between."""
-    producers, checked = graph.producers(), {n.inputs[0] for n, _ in checkpoints(graph).values() if n is not node}
-    while (node := producers.get(node.inputs[0], node)).inputs[0] not in graph.inputs and node.output not in checked:
-        if isinstance(node.op, Fft):
-            return True
-        if getattr(node.op, "template", "") in ("combine", "dense", "banded", "unrolled", "reduce"):
-            break
-    return False
+def _sqnr_db(hardware: Array, ideal: Array) -> float:
+    """What the model's own quantizer saturates is not noise."""
+    signal, noise = np.mean(ideal**2), np.mean((hardware - np.clip(ideal, hardware.min(), hardware.max())) ** 2)
+    return float(10 * np.log10(max(signal, 1e-100) / max(noise, signal * 2.0**-106, 1e-100)))
 
 
 def _summary(op: Checkpoint, errors: Array, sqnr: float | None = None) -> Agreement:
@@ -96,7 +90,11 @@ class _Comparer:
 
     def model(self, sample: int, feed: bool, direction: int = 0) -> dict[str, Array]:
         inputs = {name: values[sample] for name, values in self.inputs.items()}
-        fed = {name: values[sample] for name, values in self.hardware.items() if feed and name in self.graph.quantized}
+        fed = {
+            name: np.array(self.hardware[name][sample]) for name in self.points if feed and name in self.graph.quantized
+        }
+        for name, values in fed.items():
+            values.flat[self.graph.unused.get(name, [])] = np.nan
         kinds = {Accuracy.EXACT: _TINY, Accuracy.FLOAT32: _FLOAT32}
         sizes = {name: kinds.get(op.accuracy, _TIES) for name, (_, op) in self.points.items()}
         sizes[""] = _FLOAT32 if _FLOAT32 in sizes.values() else _TINY  # for a quantizer whose Clip is the checkpoint
@@ -122,9 +120,10 @@ class _Comparer:
 def compare_with_model(source: ModelProto, graph: Graph, stimulus: Stimulus) -> Comparison:
     comparer = _Comparer(source, graph, stimulus)
     points, by_stretch, overall, models = comparer.points, [], [], []
+    spectra = {name: comparer.reference.spectrum_behind(name) for name in points}
     for sample in range(len(stimulus.uniform)):
         model = comparer.model(sample, feed=True)
-        models.append({name: model[name] for name in points})
+        models.append({name: model[name] for name in spectra.values() if name})
         by_stretch.append(comparer.stretch_errors(sample, model))
         if any(comparer.errors(sample, model)[name].any() for name in graph.quantized if name in points):
             model = comparer.model(sample, feed=False)
@@ -133,12 +132,9 @@ def compare_with_model(source: ModelProto, graph: Graph, stimulus: Stimulus) -> 
     stretches, failures = [], []
     for name, (node, op) in points.items():
         errors, sqnr = np.stack([found[name] for found in by_stretch]), None
-        if _follows_fft(graph, node):
-            signal = np.stack([model[name] for model in models])[stimulus.uniform]
-            # Beside the hardware's own error, the noise holds that of rounding once.
-            noise = np.mean((comparer.hardware[name][stimulus.uniform] - signal) ** 2)
-            noise += np.mean(op.scale**2) / 12 * (name in graph.quantized)
-            sqnr = float(10 * np.log10(max(np.mean(signal**2), 1e-300) / max(noise, 1e-300)))
+        if spectrum := spectra[name]:
+            ideal = np.stack([model[spectrum] for model in models])
+            sqnr = _sqnr_db(comparer.hardware[name][stimulus.uniform], ideal[stimulus.uniform])
         stretches.append(_summary(op, errors, sqnr))
         failures += _judge(op, node.origin, errors, stimulus.uniform)
     end_to_end = [_summary(points[name][1], np.stack([found[name] for found in overall])) for name in graph.outputs]

@@ -9,6 +9,7 @@ from onnx import ModelProto, NodeProto, helper
 from c4ml.arith.arrays import Array
 from c4ml.frontend.decompose import initializers, live_nodes, reading
 from c4ml.frontend.evaluation import Evaluator, along_axis, attributes_of
+from c4ml.frontend.registry import DECOMPOSITIONS
 
 
 class Nudge(NamedTuple):
@@ -54,6 +55,8 @@ _DECIDING = (
     "ArgMin",
     "TopK",
 )
+_SPECTRAL = ("DFT", "FFTreal", "FFT_c4ml")
+_MOVES = {op for op, entry in DECOMPOSITIONS.items() if entry.group == "movement"} | {"Identity"}
 
 
 class Reference:
@@ -66,6 +69,18 @@ class Reference:
             else:
                 self.nodes.append(node)
 
+    def spectrum_behind(self, tensor: str) -> str | None:
+        """The unquantized form of a tensor, if that is an FFT's result, at most scaled or rearranged."""
+        producers = {name: node for node in self.nodes for name in node.output}
+        node = producers[tensor]
+        spectrum = node.input[0] if node.op_type in ("Quant", "IntQuant") else tensor
+        source = producers.get(spectrum)
+        while source and source.op_type not in _SPECTRAL:
+            streams = [name for name in source.input if name and name not in self.constants]
+            keeps_spectrum = source.op_type in ("Mul", "Div") or source.op_type in _MOVES
+            source = producers.get(streams[0]) if keeps_spectrum and len(streams) == 1 else None
+        return spectrum if source else None
+
     def _typed(self, name: str, values: Array) -> Array:
         dtype = helper.tensor_dtype_to_np_dtype(self.types[name] or 1)
         return np.round(values).astype(dtype) if dtype.kind in "iu" else values
@@ -73,7 +88,7 @@ class Reference:
     def run(
         self, inputs: Mapping[str, Array], fed: Mapping[str, Array], nudges: Mapping[str, Nudge]
     ) -> dict[str, Array]:
-        """Every tensor of one sample. Nodes read the `fed` value of a tensor instead of the one computed for it."""
+        """Every tensor of one sample. Nodes read the `fed` value of a tensor, unless NaN, instead of its own."""
         results: dict[str, Array] = {}
         values = {**self.constants, **{name: self._typed(name, sample) for name, sample in inputs.items()}}
         for node in self.nodes:
@@ -85,6 +100,6 @@ class Reference:
             for name, result in zip(filter(None, node.output), outputs, strict=False):
                 results[name] = values[name] = result.astype(float) if result.dtype.kind == "f" else result
                 if name in fed:
-                    whole = result.dtype.kind != "f"
-                    values[name] = np.round(fed[name]).astype(result.dtype) if whole else fed[name]
+                    mixed = np.where(np.isnan(fed[name]), result, fed[name])
+                    values[name] = mixed if result.dtype.kind == "f" else np.round(mixed).astype(result.dtype)
         return results
