@@ -209,7 +209,7 @@ def refusals():
     yield lambda n: n.quant(n.input(1, 4), 4, 0.0), "scale is zero"
     yield lambda n: n.ops("TopK", 2, n.input(1, 4), ints(2))[1], "only k = 1"
     yield lambda n: n.op("Resize", n.input(1, 1, 4), None, [1, 1, 2], mode="linear"), "mode='nearest'"
-    yield lambda n: n.op("Mul", n.input(1, 4, bits=40), n.input(1, 4, bits=40)), "needs 80 bits"
+    yield lambda n: n.op("ReduceSum", n.input(1, 64, bits=60)), "needs 6[67] bits"
 
 
 @pytest.mark.parametrize(("build", "message"), refusals())

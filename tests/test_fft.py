@@ -14,7 +14,7 @@ from qonnx.util.cleanup import cleanup_model
 import c4ml
 
 
-def real_fft(points, spelling="FFTreal", bits=12, step=1.0, window=None, **quantizer):
+def real_fft(points, spelling="FFTreal", bits=12, step=1.0, window=None, mode="ROUND", **quantizer):
     net = Net()
     x = net.input(1, 2, points, bits=bits, scale=1.0, **quantizer)
     window = np.hamming(points).astype(np.float32) if window is None else window
@@ -23,7 +23,7 @@ def real_fft(points, spelling="FFTreal", bits=12, step=1.0, window=None, **quant
     else:
         value = onnx.numpy_helper.from_array(window) if spelling == "tensor" else window.tolist()
         y = net.op("FFT_c4ml", x, fft_size=points, num_frames=2, win_fn=value)
-    return net.model(net.quant(y, 33, step) if step else y)
+    return net.model(net.quant(y, 33, step, mode=mode) if step else y)
 
 
 def errors_in_steps(design, x, points):
@@ -94,8 +94,10 @@ def test_a_wide_quantizer_gets_only_the_bits_of_its_range():
         {"bits": 24, "step": 64.0},
         {"bits": 2},
         {"step": None},
+        {"mode": "FLOOR"},
+        {"mode": "CEIL"},
     ],
-    ids=["rectangular", "float step", "zero point", "24 bits", "2 bits", "no quantizer"],
+    ids=["rectangular", "float step", "zero point", "24 bits", "2 bits", "no quantizer", "floor", "ceil"],
 )
 def test_real_fft_keeps_the_budget(options):
     spectrum = check_numpy(c4ml.compile(real_fft(64, **options))).stretches[-1]
@@ -103,7 +105,15 @@ def test_real_fft_keeps_the_budget(options):
     assert spectrum.sqnr_db > 10
 
 
-@pytest.mark.parametrize("options", [{"bits": 16, "points": 1024, "bands": 24}, {"spectrum_step": None}, {"bits": 6}])
+@pytest.mark.parametrize(
+    "options",
+    [
+        {"bits": 16, "points": 1024, "bands": 24},
+        {"spectrum_step": None, "bits": 14, "points": 256},
+        {"bits": 24},
+        {"bits": 6},
+    ],
+)
 def test_log_mel_keeps_the_budget(options):
     design = c4ml.compile(log_mel(**options))
     assert check_numpy(design).stretches[-1].equal > 0.9

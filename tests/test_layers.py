@@ -70,6 +70,14 @@ def test_pool(op, attributes, window, ceil_mode):
     )
 
 
+def test_ceil_mode_starts_no_window_past_the_input():
+    net = Net()
+    check(net, net.op("MaxPool", net.input(1, 2, 9), kernel_shape=[2], strides=[4], pads=[0, 0], ceil_mode=1))
+    net = Net()
+    y = net.op("AveragePool", net.input(1, 2, 8), kernel_shape=[2], strides=[3], pads=[1, 0], ceil_mode=1)
+    check_numpy(c4ml.compile(net.model(y)))
+
+
 def test_max_pool_between_a_negative_gain_and_its_quantizer():
     net = Net()
     y = net.op("Relu", net.batch_norm(net.conv(net.input(1, 2, 6, 6), 6, [1, 1])))
@@ -251,6 +259,12 @@ def test_the_ops_of_a_streamlined_finn_model(op, attributes):
     wrapper.set_tensor_datatype(x.name, DataType["UINT4"])
     check_equals_qonnx(wrapper.model, design := c4ml.compile(wrapper))
     check_numpy(design)
+
+
+def test_argmax_over_very_wide_sums_with_unrelated_scales():
+    net = Net()
+    x = net.input(1, 6, bits=12, scale=net.rng.uniform(0.01, 0.02, (1, 6)))
+    check(net, net.op("ArgMax", net.dense(x, 5, bits=8, scale=net.rng.uniform(0.01, 0.02, (1, 5))), axis=1))
 
 
 def test_a_softmax_ahead_of_an_argmax_is_dropped():

@@ -9,7 +9,7 @@ import pytest
 from checks import check_lint, check_numpy, needs_simulator
 from hypothesis import HealthCheck, Phase, given, note, seed, settings
 from hypothesis import strategies as st
-from random_graphs import random_interval, random_model
+from random_graphs import random_interval, random_model, random_spectral_model
 
 import c4ml
 
@@ -18,7 +18,15 @@ SEED = int(os.environ.get("C4ML_FUZZ_SEED", 0))
 SHARDS = 4  # for pytest's workers
 
 
-def for_random_graphs(count, salt, check):
+def network(number):
+    return random_model(number, layers=1 + number % 5), random_interval(number)
+
+
+def spectrum(number):
+    return random_spectral_model(number), [None, None, 20_000][number % 3]
+
+
+def for_random_graphs(draw, count, salt, check):
     # A neighbouring seed is no simpler a graph, so there is nothing to shrink.
     @seed(f"{SEED} {salt}")
     @settings(
@@ -31,9 +39,9 @@ def for_random_graphs(count, salt, check):
     @given(graph_seed=st.integers(0, 2**32))
     def test(graph_seed):
         number = zlib.crc32(f"{SEED} {salt} {graph_seed}".encode())  # Hypothesis favours the same few small seeds
-        note(f"random_model({number}, {1 + number % 5}) at random_interval({number})")
-        interval = random_interval(number)
-        design = c4ml.compile(random_model(number, layers=1 + number % 5), interval)
+        note(f"{draw.__name__}({number})")
+        model, interval = draw(number)
+        design = c4ml.compile(model, interval)
         assert design.manifest["interval_cycles"] <= (interval or float("inf"))
         check(design)
 
@@ -42,7 +50,12 @@ def for_random_graphs(count, salt, check):
 
 @pytest.mark.parametrize("shard", range(SHARDS))
 def test_lowered_graph_equals_the_model(shard):
-    for_random_graphs(GRAPHS // SHARDS, f"numpy {shard}", check_numpy)
+    for_random_graphs(network, GRAPHS // SHARDS, f"numpy {shard}", check_numpy)
+
+
+@pytest.mark.parametrize("shard", range(SHARDS))
+def test_spectra_keep_the_budget(shard):
+    for_random_graphs(spectrum, GRAPHS // 10 // SHARDS, f"spectral {shard}", check_numpy)
 
 
 @needs_simulator
@@ -53,4 +66,4 @@ def test_verilog_equals_the_lowered_graph(shard):
             check_lint(design, Path(scratch))
         assert design.verify().passed
 
-    for_random_graphs(GRAPHS // 10 // SHARDS, f"verilog {shard}", check)
+    for_random_graphs(network, GRAPHS // 10 // SHARDS, f"verilog {shard}", check)

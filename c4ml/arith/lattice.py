@@ -8,6 +8,7 @@ import numpy as np
 from c4ml.arith.arrays import Array, number_rows
 
 FLOAT32_BITS = 25  # a relative error of 2**-25 is below float32's own
+_MOST_GRID_BITS, _COARSE_GRID_BITS = 44, 34  # a grid that would pass the first is cut to the second
 
 
 def _fits(values: Array, unit: float) -> bool:
@@ -60,7 +61,7 @@ def common_unit(scales: Array) -> float:
 
 @dataclass(frozen=True)
 class Grid:
-    """`scale * code + offset` is `unit * (factor * code + addend)`."""
+    """`scale * code + offset` is `unit * (factor * code + addend)`. Only an inexact grid leaves anything to round."""
 
     unit: Array
     factor: Array
@@ -82,7 +83,12 @@ def common_grid(scale: Array, offset: Array, magnitude: int, axis: int) -> Grid:
     span = max(float(np.abs(factor).max(axis=axis).min()) * magnitude, 1.0)
     while not is_whole(offset / unit) and span < 2.0**FLOAT32_BITS:
         unit, factor, span = unit / 2, factor * 2, span * 2
-    return Grid(unit, factor, np.round(offset / unit), exact and is_whole(offset / unit))
+    addend = np.round(offset / unit)
+    reach = np.max(np.abs(factor) * magnitude + np.abs(addend))
+    if reach > 2.0**_MOST_GRID_BITS and (np.any(factor != 1) or addend.any()):
+        coarser = power_of_two_below(reach) / 2.0**_COARSE_GRID_BITS
+        return Grid(unit * coarser, factor / coarser, addend / coarser, exact=False)
+    return Grid(unit, factor, addend, exact and is_whole(offset / unit))
 
 
 def power_of_two_below(value: float) -> float:

@@ -49,7 +49,7 @@ def window_axes(given: Mapping[str, Any], sizes: tuple[int, ...], kernel: tuple[
             last = ceil_div(before + size + after - span, stride)
             last -= last * stride >= before + size  # a window must not start past the input
             overhang = last * stride + span - (before + size + after)
-        axes.append(Axis(size, taps, stride, dilation, before, after + min(overhang, 0), max(overhang, 0)))
+        axes.append(Axis(size, taps, stride, dilation, before, max(after + min(overhang, 0), 0), max(overhang, 0)))
         if axes[-1].outputs < 1:
             raise UnsupportedError(f"its window of {span} is longer than its input of {size}. Pad the input")
     return axes

@@ -14,7 +14,11 @@ from c4ml.primitives import CountThresholds, Fourier, Matrix, Pointwise, Quantiz
 NOISE_STEPS = 0.095  # RMS at a quantizer; Gaussian noise of this size changes 7.6 % of the codes
 OUTPUT_BITS = 16  # of an output that has no quantizer
 STEEP_FUNCTIONS = ("log", "log2", "sqrt", "pow", "reciprocal")
-_LOUDNESS = (1.0, 2.0**-4, 2.0**-8)  # a logarithm is hardest on quiet inputs, and a power on loud ones
+# Random inputs at these shares of full scale, but a few codes at least, and then constant ones.
+# A logarithm is hardest on quiet inputs and beside a strong tone, and a power on loud ones.
+_LOUDNESS = (1.0, 2.0**-5, 0.0)
+_PROBES = len(_LOUDNESS) + 1
+_FINEST = 2.0**-32  # of a tensor's span, ahead of a slope that has no bound and so would ask for any precision
 _PROBED_ELEMENTS = 8192
 
 
@@ -39,8 +43,6 @@ def _span(values: Array) -> float:
 
 
 class Budget:
-    """Probes are random inputs at each loudness, and then the two constant extremes, which only show the range."""
-
     def __init__(self, graph: Graph) -> None:
         self.graph = graph
         self.producers = graph.producers()
@@ -48,7 +50,7 @@ class Budget:
     @cached_property
     def _samples(self) -> int:
         sizes = [prod(shape) for name, shape in self.graph.shapes.items() if name in self.producers]
-        return min(ceil_div(_PROBED_ELEMENTS, min(sizes)), ceil_div(64 * _PROBED_ELEMENTS, max(sizes)), 256)
+        return 1 + min(ceil_div(_PROBED_ELEMENTS, min(sizes)), 64 * _PROBED_ELEMENTS // max(sizes) + 1, 255)
 
     @cached_property
     def _values(self) -> dict[str, Array]:
@@ -58,17 +60,15 @@ class Budget:
                 shape = self.graph.shapes[node.output]
                 shares = [max(loudness, min(8 / (op.high - op.low + 1), 1)) for loudness in _LOUDNESS]
                 noise = [random.uniform(op.low - 0.5, op.high + 0.5, (self._samples, *shape)) * s for s in shares]
-                codes = np.concatenate([*noise, np.full((1, *shape), op.low), np.full((1, *shape), op.high)])
+                levels = np.multiply.outer(np.resize([op.low, op.high], self._samples), np.ones(shape))
+                codes = np.concatenate([*noise, levels])
                 inputs[node.inputs[0]] = (codes - op.bias) / op.gain
         with np.errstate(all="ignore"):
             return self.graph.evaluate(inputs)
 
-    def _by_loudness(self, values: Array) -> Array:
-        return values[:-2].reshape(len(_LOUDNESS), -1)
-
     def rms(self, tensor: str) -> Array:
-        """At each loudness."""
-        values = self._by_loudness(self._values[tensor])
+        """For each kind of probe."""
+        values = self._values[tensor].reshape(_PROBES, -1)
         return np.sqrt(np.mean(np.where(np.isfinite(values), values, 0) ** 2, axis=1))
 
     def _stretch(self, tensor: str) -> list[Node]:
@@ -106,12 +106,12 @@ class Budget:
         return errors / (_span(values) / 2**OUTPUT_BITS)
 
     def noise(self, tensor: str) -> Array:
-        """The RMS error that the tensor's producer may add, at each loudness."""
+        """The RMS error that the tensor's producer may add, for each kind of probe."""
         values, stretch = self._values[tensor], self._stretch(tensor)
-        nudge = np.maximum(self.rms(tensor), _span(values) * 2.0**-40) * 2.0**-20
-        sizes = np.append(np.repeat(nudge, self._samples), [0, 0]).reshape(-1, *[1] * (values.ndim - 1))
+        nudge = np.maximum(self.rms(tensor), _span(values) * 2.0**-20) * 2.0**-28
+        sizes = np.repeat(nudge, self._samples).reshape(-1, *[1] * (values.ndim - 1))
         moved = {tensor: values + sizes * np.random.default_rng(1).standard_normal(values.shape)}
-        allowed = np.full(len(_LOUDNESS), np.inf)
+        allowed = np.full(_PROBES, np.inf)
         with np.errstate(all="ignore"):
             for node in stretch:
                 if not _decides(node):
@@ -119,9 +119,12 @@ class Budget:
             ends = [(node.inputs[0], node) for node in stretch if _decides(node)]
             for end, reader in [*ends, *((name, None) for name in self.graph.outputs if name in moved)]:
                 share = NOISE_STEPS / np.sqrt(max(len(self._sources(end)), 1))
-                for level, errors in enumerate(self._by_loudness(self._errors_in_steps(end, moved[end], reader))):
+                for level, errors in enumerate(self._errors_in_steps(end, moved[end], reader).reshape(_PROBES, -1)):
                     if (errors := errors[np.isfinite(errors) & (errors > 0)]).size:
-                        # The first is the RMS if the errors are Gaussian. The second keeps a long tail within a step.
-                        size = max(errors.mean() * np.sqrt(np.pi / 2), np.quantile(errors, 0.998) / 6)
+                        # Random inputs are held to the RMS, and the tail of any input's errors to one step.
+                        typical = errors.mean() * np.sqrt(np.pi / 2) * (level < len(_LOUDNESS))
+                        size = max(typical, np.quantile(errors, 0.998) / 6)
                         allowed[level] = min(allowed[level], share * nudge[level] / size)
-        return allowed if np.isfinite(allowed).any() else np.full(len(allowed), _span(values) / 2**OUTPUT_BITS)
+        if not np.isfinite(allowed).any():
+            allowed[:] = _span(values) / 2**OUTPUT_BITS
+        return np.maximum(allowed, _span(values) * _FINEST * self.is_steep(tensor))

@@ -72,7 +72,15 @@ def _split_scale(netlist: Netlist, view: View) -> tuple[View, Array, Array]:
     inner = view.scale / np.where(outer > 0, outer, 1.0)
     if np.allclose(inner, inner[:1], rtol=2.0**-48, atol=0):
         return view, outer, inner[0]
-    return _split_scale(netlist, on_grid(netlist, view, common_grid(view.scale, np.zeros(()), 1, axis=2), view.offset))
+    return _split_scale(
+        netlist,
+        on_grid(
+            netlist,
+            view,
+            common_grid(view.scale, np.zeros(()), view.stream.format.codes.magnitude, axis=2),
+            view.offset,
+        ),
+    )
 
 
 @lowers(Matrix)

@@ -6,6 +6,7 @@ import numpy as np
 
 from c4ml.arith.arrays import Array
 from c4ml.arith.expression import Call, Constant, Count, Expression
+from c4ml.arith.functions import ROUNDINGS
 from c4ml.arith.lattice import Grid, common_grid
 from c4ml.blocks.checkpoint import Accuracy
 from c4ml.blocks.combine import Combine
@@ -13,9 +14,11 @@ from c4ml.lowering.budget import STEEP_FUNCTIONS
 from c4ml.lowering.netlist import Netlist, format_of
 from c4ml.lowering.registry import lowers
 from c4ml.lowering.requantizing import requantize
-from c4ml.lowering.settling import arranged, on_grid, settle, without_offset
+from c4ml.lowering.settling import arranged, as_factor, on_grid, settle
 from c4ml.lowering.view import View, axis_order, elements_in, linear
 from c4ml.primitives import Affine, CountThresholds, Pointwise, Primitive, Quantize
+
+_SLACK_ON_NOISE = 2.0**-8  # steps: what a circuit may add to a value that is noisy already
 
 
 def _constants_after(op: Primitive, *views: View) -> Array:
@@ -42,7 +45,16 @@ def _count(netlist: Netlist, op: CountThresholds, view: View) -> View:
 
 @lowers(Quantize)
 def _quantize(netlist: Netlist, op: Quantize, view: View) -> View:
-    codes = requantize(netlist, view, view.value.scaled(op.gain, op.bias), op.quantizer, relabel=True)
+    position, quantizer, slack = view.value.scaled(op.gain, op.bias), op.quantizer, 0.0
+    if view.accuracy >= Accuracy.APPROXIMATE and position.piecewise_linear:
+        slack = _SLACK_ON_NOISE
+        # Noisy codes land on an edge far more often than real values do. Sending them all one way would be a bias.
+        if op.rounding in ("FLOOR", "CEIL"):
+            position = position.scaled(bias=ROUNDINGS[op.rounding.lower()])
+            quantizer = replace(quantizer, rounding="ROUND")
+    if view.accuracy == Accuracy.APPROXIMATE and op.rounding == "UP":  # which jumps from -1 to 1
+        view = view.at_best(Accuracy.STEEP)
+    codes = requantize(netlist, view, position, quantizer, slack, relabel=True)
     return replace(codes, constant=_constants_after(op, view))
 
 
@@ -88,7 +100,7 @@ def _on_one_grid(netlist: Netlist, a: View, b: View, function: str) -> tuple[Vie
 def _combine(netlist: Netlist, function: str, a: View, b: View) -> View:
     a, b = _side_by_side(netlist, a, b)
     if function == "mul":
-        a, b = without_offset(netlist, a), without_offset(netlist, b)
+        a, b = as_factor(netlist, a), as_factor(netlist, b)
         value = linear(a.scale * b.scale)
     else:
         a, b, function = _on_one_grid(netlist, a, b, function)

@@ -32,7 +32,12 @@ def _reduce_rows(netlist: Netlist, function: str, view: View) -> View:
     elements = (rows[:, None] * length + within).reshape(-1, inner, length).swapaxes(1, 2).ravel()
     view = arranged(netlist, settle(netlist, view), elements)
     if function == "sum":
-        view = on_grid(netlist, view, common_grid(view.scale, np.zeros(()), 1, axis=1), view.offset)
+        view = on_grid(
+            netlist,
+            view,
+            common_grid(view.scale, np.zeros(()), view.stream.format.codes.magnitude, axis=1),
+            view.offset,
+        )
         offsets = np.sort(np.broadcast_to(view.offset, (len(view.offset), length)))
         value = linear(view.scale[:, 0], offsets.sum(axis=1))
     else:

@@ -8,7 +8,6 @@ from c4ml.arith.arrays import Array, number_rows, one_period, shrink
 from c4ml.arith.expression import Expression
 from c4ml.arith.rounding import Quantizer
 from c4ml.arith.staircase import Curve
-from c4ml.blocks.checkpoint import Accuracy
 from c4ml.blocks.rescale import Rescale
 from c4ml.errors import UnsupportedError
 from c4ml.lowering.circuits import Circuit, Task, circuits
@@ -16,7 +15,6 @@ from c4ml.lowering.gathering import gather
 from c4ml.lowering.netlist import Netlist
 from c4ml.lowering.view import View, axis_order, elements_in, linear
 
-APPROXIMATE_SLACK = 2.0**-8  # steps: what a circuit may add to a value that is noisy already
 UNLIMITED = Quantizer()
 
 
@@ -77,8 +75,6 @@ def requantize(
     netlist: Netlist, view: View, position: Expression, quantizer: Quantizer, slack: float = 0.0, relabel: bool = False
 ) -> View:
     """A view whose value is `quantizer(position(code))`. Unless `relabel`, that is the new stream's code itself."""
-    if view.accuracy >= Accuracy.APPROXIMATE and position.piecewise_linear and relabel:
-        slack = max(slack, APPROXIMATE_SLACK)
     found = find_channels(view, position, quantizer)
     view, at_position = _one_channel_to_a_position(netlist, view, found.of_element)
 

@@ -20,6 +20,7 @@ from c4ml.lowering.view import View, linear
 
 SMOOTH_SLACK = 0.04  # steps, for a function that is built from straight pieces
 _EXACT_EXTRA_BITS = 8
+_MOST_FACTOR_BITS = 31
 _MOST_TABULATED = 1024  # inputs for which a smooth function is simply listed, to float32's precision
 
 
@@ -39,15 +40,20 @@ def on_steps(netlist: Netlist, view: View, step: Array | float, origin: float = 
 def on_grid(netlist: Netlist, view: View, grid: Grid, offset: Array | float = 0.0) -> View:
     """A linear view, with its codes multiplied and shifted to the grid."""
     if np.any(grid.factor != 1) or grid.addend.any():
-        view = requantize(netlist, view, linear(grid.factor, grid.addend), UNLIMITED)
+        slack = 0.0 if is_whole(grid.factor) and is_whole(grid.addend) else 0.5
+        view = requantize(netlist, view, linear(grid.factor, grid.addend), UNLIMITED, slack)
     return replace(view, value=linear(grid.unit, offset)).rounded_unless(grid.exact)
 
 
-def without_offset(netlist: Netlist, view: View) -> View:
-    if not view.offset.any():
-        return view
-    grid = common_grid(view.scale[None], view.offset[None], view.stream.format.codes.magnitude, axis=0)
-    return on_grid(netlist, view, Grid(grid.unit[0], grid.factor[0], grid.addend[0], grid.exact))
+def as_factor(netlist: Netlist, view: View) -> View:
+    """A linear view with no offset, and codes narrow enough that the product of two fits a stream."""
+    if view.offset.any():
+        grid = common_grid(view.scale[None], view.offset[None], view.stream.format.codes.magnitude, axis=0)
+        view = on_grid(netlist, view, Grid(grid.unit[0], grid.factor[0], grid.addend[0], grid.exact))
+    if (excess := view.stream.format.codes.signed_bits - _MOST_FACTOR_BITS) > 0:
+        step = np.where(view.scale == 0, 1.0, view.scale) * 2.0**excess
+        view = on_steps(netlist, view, step, slack=0.5).at_best(Accuracy.FLOAT32)
+    return view
 
 
 def comparable(netlist: Netlist, view: View, axis: int) -> View:
@@ -59,7 +65,7 @@ def comparable(netlist: Netlist, view: View, axis: int) -> View:
 
 
 def _square(netlist: Netlist, view: View) -> View:
-    view = without_offset(netlist, settle(netlist, view))
+    view = as_factor(netlist, settle(netlist, view))
     ends = np.stack([view.stream.low, view.stream.high]).astype(object)
     low, high = np.where(ends[0] * ends[1] <= 0, 0, (ends**2).min(axis=0)), (ends**2).max(axis=0)
     block = Combine(takes=(view.stream.format,), gives=format_of(low, high), function="square")
