@@ -6,6 +6,7 @@ from typing import NamedTuple
 from c4ml.arith.arrays import ceil_div
 
 HARD_CELL_LUTS = 200  # a DSP or an 18-kbit RAM
+FLIP_FLOP_LUTS = 0.125  # for a wide register with no logic, to decide between foldings that are otherwise alike
 # The signed operands of one DSP, and the bits that each further DSP adds to an operand.
 DSP_SHAPES = {"generic": (25, 18, 17), "xc7": (25, 18, 17), "ecp5": (18, 18, 17), "ice40": (16, 16, 15)}
 _MOST_LUT_ROWS = 3

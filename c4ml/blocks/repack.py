@@ -9,7 +9,7 @@ import numpy as np
 
 from c4ml.arith.arrays import Array, ceil_div
 from c4ml.blocks.base import Block
-from c4ml.blocks.cost import Cost
+from c4ml.blocks.cost import FLIP_FLOP_LUTS, Cost
 from c4ml.blocks.stream import Format, Layout, Timing
 
 
@@ -96,8 +96,7 @@ class Widen(Repack):
         return Timing.lockstep(program.steps, program.needs, program.gives, depth=1, holds=0).repeated(self.periods)
 
     def cost(self) -> Cost:
-        # Its flip-flops are no LUTs, but should decide between foldings that are otherwise alike.
-        return Cost(self.parts + 2 * self.parts.bit_length() + 6 + self.out_width / 16)
+        return Cost(self.parts + 2 * self.parts.bit_length() + 6 + self.out_width * FLIP_FLOP_LUTS)
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)

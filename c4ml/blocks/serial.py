@@ -7,7 +7,7 @@ import numpy as np
 
 from c4ml.arith.arrays import Array, ceil_div
 from c4ml.arith.ranges import Range
-from c4ml.blocks.cost import Cost
+from c4ml.blocks.cost import FLIP_FLOP_LUTS, Cost
 from c4ml.blocks.stream import Timing
 from c4ml.blocks.unrolled import Unrolled
 
@@ -41,8 +41,9 @@ class Serial(Unrolled):
 
     def timing(self) -> Timing:
         first, last = np.array([0]), np.array([self.digits - 1])
-        return Timing(self.digits, (first,), (last,), last, len(self.stages) + 2, holds=1).repeated(self.passes)
+        vector = Timing.lockstep(self.digits, (first,), last, len(self.stages) + 3, holds=1)
+        return vector.repeated(self.passes)
 
     def cost(self) -> Cost:
-        inputs = self.limits.size // 2 * self.digit_bits * ceil_div(self.digits, 3)
+        inputs = self.limits.size // 2 * self.digit_bits * ceil_div(self.digits, 3) + self.in_widths[0] * FLIP_FLOP_LUTS
         return Cost(self.adder_luts(self.digit_bits) + inputs + self.out_layout.lanes * self.sum_bits + 12)

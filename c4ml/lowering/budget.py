@@ -17,7 +17,7 @@ STEEP_FUNCTIONS = ("log", "log2", "sqrt", "pow", "reciprocal")
 # Random inputs at these shares of full scale, but a few codes at least, and then constant ones.
 # A logarithm is hardest on quiet inputs and beside a strong tone, and a power on loud ones.
 _LOUDNESS = (1.0, 2.0**-5, 0.0)
-_PROBES = len(_LOUDNESS) + 1
+_PROBES, RANDOM_PROBES = len(_LOUDNESS) + 1, slice(len(_LOUDNESS))
 _FINEST = 2.0**-32  # of a tensor's span, ahead of a slope that has no bound and so would ask for any precision
 _PROBED_ELEMENTS = 8192
 

@@ -11,6 +11,7 @@ from c4ml.blocks.banded import is_banded
 from c4ml.blocks.checkpoint import Accuracy
 from c4ml.blocks.dense import Dense
 from c4ml.errors import UnsupportedError
+from c4ml.lowering.budget import RANDOM_PROBES
 from c4ml.lowering.netlist import Netlist, format_of
 from c4ml.lowering.registry import lowers
 from c4ml.lowering.settling import arranged, on_grid, rows_by_arrival, settle
@@ -44,7 +45,7 @@ def _weight_units(netlist: Netlist, model_weights: Array, weights: Array, gain: 
     with np.errstate(divide="ignore"):
         # A weight's error is the same for every input and does not average out, so it gets a sixth of the noise.
         codes = budget.rms(node.inputs[0]) * np.sqrt(weights.shape[1]) / gain
-        unit = float(np.min(budget.noise(node.output) / 6 * np.sqrt(12) / codes)) / gain
+        unit = float(np.min((budget.noise(node.output) / 6 * np.sqrt(12) / codes)[RANDOM_PROBES])) / gain
     unit = min(unit, largest.max() / 2 ** (_STEEP_WEIGHT_BITS - 1 if budget.is_steep(node.output) else 4))
     return np.array(power_of_two_below(max(unit, largest.max() / 2**30))), Accuracy.APPROXIMATE
 
