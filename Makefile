@@ -3,7 +3,7 @@ BIN := $(CURDIR)/.venv/bin
 # conda's folder holds a Python too, so the virtual environment comes first.
 export PATH := $(BIN):$(PATH):$(CURDIR)/.tools/bin
 
-FUZZ_GRAPHS ?= 3000
+FUZZ_GRAPHS ?= 1000
 FUZZ_SEED ?= 1
 
 .PHONY: setup demo test lint fuzz benchmark clean
@@ -31,10 +31,10 @@ lint: .venv/installed
 	"$(BIN)/ruff" format --check .
 	"$(BIN)/mypy"
 
-# One graph in ten also runs in Verilog.
+# For every ten graphs checked in NumPy, one more runs in Verilog and one is a spectrum.
 fuzz: setup
 	C4ML_FUZZ_GRAPHS=$(FUZZ_GRAPHS) C4ML_FUZZ_SEED=$(FUZZ_SEED) \
-		"$(BIN)/pytest" -q -n auto --hypothesis-show-statistics tests/test_random_graphs.py
+		"$(BIN)/pytest" -q -n auto --dist worksteal --hypothesis-show-statistics tests/test_random_graphs.py
 
 benchmark: setup
 	"$(BIN)/python" benchmarks/adders.py

@@ -212,7 +212,7 @@ def refusals():
     yield lambda n: n.op("ReduceSum", n.input(1, 64, bits=60)), "needs 6[67] bits"
 
 
-@pytest.mark.parametrize(("build", "message"), refusals())
+@pytest.mark.parametrize(("build", "message"), list(refusals()))
 def test_an_unsupported_model_names_the_node_the_cause_and_the_remedy(build, message):
     net = Net()
     with pytest.raises(c4ml.C4mlError, match=message):

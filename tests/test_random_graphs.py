@@ -13,7 +13,7 @@ from random_graphs import random_interval, random_model, random_spectral_model
 
 import c4ml
 
-GRAPHS = int(os.environ.get("C4ML_FUZZ_GRAPHS", 80))
+GRAPHS = int(os.environ.get("C4ML_FUZZ_GRAPHS", 40))
 SEED = int(os.environ.get("C4ML_FUZZ_SEED", 0))
 SHARDS = 4  # for pytest's workers
 

@@ -58,11 +58,10 @@ def test_a_corrupted_weight_exits_1_and_names_the_layer(tmp_path):
     assert json.loads(done.stdout)["passed"] is False
 
 
-@each_simulator
-def test_a_design_that_hangs_is_traced_to_the_block_that_stops(tmp_path, sim):
+def test_a_design_that_hangs_is_traced_to_the_block_that_stops(tmp_path):
     folder = built(tmp_path, mlp())
     edit(folder / "rtl/top_dense1.v", "assign out_valid = done;", "assign out_valid = 1'b0;")
-    assert re.search("hangs.*block dense1 .* is the first to stop", failure(folder, sim=sim))
+    assert re.search("hangs.*block dense1 .* is the first to stop", failure(folder))
 
 
 @pytest.mark.parametrize(

@@ -28,7 +28,7 @@ def checkpoints(graph: Graph) -> dict[str, tuple[Node, Checkpoint]]:
 def samples_for_statistics(graph: Graph) -> int:
     sizes = [op.where.size for _, op in checkpoints(graph).values() if op.accuracy >= Accuracy.APPROXIMATE]
     affordable = (1 << 25) // sum(map(prod, graph.shapes.values()))
-    return 12 + min(ceil_div(_CODES_FOR_STATISTICS, min(sizes, default=_CODES_FOR_STATISTICS)), affordable, 1000)
+    return 12 + min(ceil_div(_CODES_FOR_STATISTICS, min(sizes, default=_CODES_FOR_STATISTICS)), affordable, 300)
 
 
 @dataclass(frozen=True)

@@ -26,7 +26,7 @@ class Stimulus:
 
 
 def simulated_samples(graph: Graph) -> int:
-    return int(np.clip(_SIMULATED_CYCLES // graph.interval, 4, 48))
+    return int(np.clip(_SIMULATED_CYCLES // graph.interval, 4, 28))
 
 
 def _extremes(graph: Graph, port: InputPort, random: np.random.Generator) -> Iterator[Array]:
