@@ -303,6 +303,16 @@ def test_an_output_with_no_exact_form_gets_sixteen_bits():
     check_numpy(design)
 
 
+@pytest.mark.parametrize("smooth", [False, True])
+def test_a_narrow_peak_in_a_wide_range_is_not_missed(smooth):
+    net = Net()
+    x = net.op("Sub", net.input(1, 400, bits=20, scale=2.0**-10), 37.25)
+    fall = net.op("Neg", net.op("Mul", x, x)) if smooth else net.op("Sub", 0.9, net.op("Abs", x))
+    model = net.model(net.op("Exp" if smooth else "Relu", fall))
+    near = 37.25 + np.arange(-200, 200).reshape(1, 1, 400) / 64
+    np.testing.assert_allclose(c4ml.compile(model).predict(near), by_qonnx(model, near), atol=2.0**-15)
+
+
 def test_layers_with_no_quantizer_between_them():
     net = Net()
     exact = check(net, net.dense(net.op("Relu", net.dense(net.input(1, 8), 6)), 4))

@@ -7,9 +7,10 @@ import numpy as np
 from c4ml.arith.arrays import Array
 from c4ml.arith.ranges import Range, widen
 from c4ml.arith.rounding import shift_round
-from c4ml.arith.staircase import Curve, Staircase
+from c4ml.arith.staircase import Curve, Staircase, turning_points
 
 MOST_PIECES = 4096
+_SAMPLES = 17
 _LARGEST = 2.0**62
 _FLOAT32_SLACK = 2.0**-22  # in steps: an error that only an input on a rounding edge can show
 
@@ -59,10 +60,10 @@ def piece_of(edges: Array, channels: Array, inputs: Array) -> Array:
     return found
 
 
-def _chords(curve: Curve, first: Array, last: Array) -> tuple[Array, Array, Array]:
-    """Each channel's chord from `first` to `last`: slope, start, and how far the curve lies above it at 17 points."""
-    inputs = np.minimum(first[:, None] + np.round(np.outer(last - first, np.linspace(0, 1, 17))).astype(np.int64),
-                        last[:, None])  # fmt: skip
+def _chords(curve: Curve, first: Array, last: Array, turns: Array) -> tuple[Array, Array, Array]:
+    """Each channel's chord: slope, start, and how far the curve lies above it at its turns and at even spaces."""
+    spread = first[:, None] + np.round(np.outer(last - first, np.linspace(0, 1, _SAMPLES))).astype(np.int64)
+    inputs = np.clip(np.hstack([spread[:, :1], turns, spread[:, 1:]]), first[:, None], last[:, None])
     values = curve.positions(curve.channels[:, None], inputs)
     if not curve.position.piecewise_linear:
         values = np.clip(values, curve.quantizer.low - 1, curve.quantizer.high + 1)
@@ -75,17 +76,17 @@ def _chords(curve: Curve, first: Array, last: Array) -> tuple[Array, Array, Arra
 def find_pieces(curve: Curve, slack: float = 0.0) -> Pieces | None:
     """Cover the curve from the left with the longest chords that stay within `slack` steps of it."""
     columns: list[tuple[Array, ...]] = []
-    first, done = curve.low, np.zeros(len(curve.low), bool)
+    first, done, turns = curve.low, np.zeros(len(curve.low), bool), turning_points(curve)
     while not done.all():
         if len(columns) == MOST_PIECES:
             return None
         good, trial, bad = first, curve.high, curve.high + 1
         while (bad - good > 1).any():
-            fits = np.abs(_chords(curve, first, trial)[2]).max(axis=1) <= slack
+            fits = np.abs(_chords(curve, first, trial, turns)[2]).max(axis=1) <= slack
             good, bad = np.where(fits, trial, good), np.where(fits, bad, trial)
             trial = good + (bad - good) // 2
-        slope, start, above = _chords(curve, first, good)
-        columns.append((first, good, slope, start + above.mean(axis=1)))
+        slope, start, above = _chords(curve, first, good, turns)
+        columns.append((first, good, slope, start + above[:, 1 - _SAMPLES :].mean(axis=1)))
         done = good == curve.high
         first = np.where(done, first, good + 1)
     return Pieces(*(np.stack(field, axis=1) for field in zip(*columns, strict=True)))

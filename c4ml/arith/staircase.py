@@ -11,6 +11,7 @@ from c4ml.arith.rounding import Quantizer
 from c4ml.errors import UnsupportedError
 
 MOST_STEPS = 1 << 20
+_COARSE_STEPS = 16
 
 
 @dataclass(frozen=True)
@@ -113,3 +114,21 @@ def find_staircase(curve: Curve, most_steps: int = MOST_STEPS) -> Staircase | No
     channel, first, code = channel[new], first[new], code[new]
     ends_channel = np.diff(channel, append=-1) != 0
     return Staircase(channel, first, np.where(ends_channel, curve.high[channel], np.roll(first, -1) - 1), code)
+
+
+def turning_points(curve: Curve) -> Array:
+    """[channels, any]: an input on each peak and in each dip, however narrow, that sampling could step over."""
+    if not any(curve.position.kinds()):
+        return np.empty((len(curve.low), 0), np.int64)
+    least, most = value_bounds(curve.position, curve.low, curve.high, curve.quantizer.low, curve.quantizer.high)
+    gain = _COARSE_STEPS / np.where(most > least, most - least, 1.0)
+    coarse = Curve(curve.position.scaled(gain, -least * gain), Quantizer(0, _COARSE_STEPS), curve.low, curve.high)
+    if (stairs := find_staircase(coarse)) is None:
+        raise UnsupportedError("the function ahead of it has too many channels. Put a narrow quantizer after it")
+    rises = np.sign(np.diff(stairs.code)) * (np.diff(stairs.channel) == 0)
+    turns = np.flatnonzero(rises[:-1] * rises[1:] < 0) + 1
+    channels = stairs.channel[turns]
+    ranks = np.arange(len(turns)) - np.searchsorted(channels, channels)
+    points = np.repeat(curve.low[:, None], ranks.max(initial=-1) + 1, axis=1)
+    points[channels, ranks] = stairs.first[turns] + (stairs.last[turns] - stairs.first[turns]) // 2
+    return points
