@@ -1,10 +1,13 @@
-"""Yosys takes the Verilog, infers no latch, and uses no more DSPs than the build said."""
+"""Yosys takes the Verilog, infers no latch, and uses no more DSPs than the build said. Its netlist is still right."""
 
 import json
+import shutil
 import subprocess
+from pathlib import Path
 
+import numpy as np
 import pytest
-from checks import TOOLS, needs
+from checks import TOOLS, needs, random_inputs
 from nets import complex_fft
 from test_blocks import DESIGNS
 
@@ -35,3 +38,13 @@ def test_the_dsps_are_those_that_the_build_counted(tmp_path, bits, cap):
     design = c4ml.compile(complex_fft(16, bits), max_dsp=cap, target="xc7")
     found = cells(design, tmp_path, "synth_xilinx -flatten -top %s -run :coarse")
     assert found["DSP48E1"] == sum(block["dsps"] for block in design.manifest["blocks"])
+
+
+@needs("icarus")
+def test_a_netlist_with_multipliers_wider_than_a_dsp_is_right(tmp_path):
+    design = c4ml.compile(complex_fft(8, bits=22))
+    cells(design, tmp_path, "synth_xilinx -flatten -noiopad -noclkbuf -top %s; write_verilog -noattr netlist.v")
+    shutil.copy(Path(TOOLS["yosys"].path).resolve().parent.parent / "share/yosys/xilinx/cells_sim.v", tmp_path)
+    (tmp_path / "manifest.json").write_text(json.dumps(design.manifest | {"sources": ["netlist.v", "cells_sim.v"]}))
+    (x,) = random_inputs(design)
+    assert np.array_equal(c4ml.load(tmp_path).simulate(x, sim="icarus"), design.predict(x))

@@ -55,13 +55,8 @@ class Rescale(Search):
         return Range.of(self.intercepts)
 
     @property
-    def fetches_slope(self) -> bool:
-        """A slope read from memory gets a stage of its own ahead of the multiplier."""
-        return self.multiplies and self.rows << self.levels > 1
-
-    @property
     def stages(self) -> int:
-        return self.levels + self.fetches_slope + self.multiplies + self.adds + 1
+        return self.levels + 2 * self.multiplies + self.adds + 1
 
     def cost(self) -> Cost:
         lanes, depth, x_bits = self.layout.lanes, self.rows << self.levels, self.takes[0].codes.signed_bits
