@@ -50,7 +50,7 @@ class Budget:
     @cached_property
     def _samples(self) -> int:
         sizes = [prod(shape) for name, shape in self.graph.shapes.items() if name in self.producers]
-        return 1 + min(ceil_div(_PROBED_ELEMENTS, min(sizes)), 64 * _PROBED_ELEMENTS // max(sizes) + 1, 255)
+        return 1 + min(ceil_div(_PROBED_ELEMENTS, min(sizes)), 16 * _PROBED_ELEMENTS // max(sizes) + 1, 255)
 
     @cached_property
     def _values(self) -> dict[str, Array]:
