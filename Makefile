@@ -24,7 +24,7 @@ demo: setup
 	"$(BIN)/c4ml" run build/sounds examples/hum.wav examples/whistle.wav examples/chirp.wav examples/rattle.wav
 
 test: setup
-	"$(BIN)/pytest" -q -n auto --dist worksteal
+	OPENBLAS_NUM_THREADS=1 "$(BIN)/pytest" -q -n auto --dist worksteal
 
 lint: .venv/installed
 	"$(BIN)/ruff" check .

@@ -34,6 +34,7 @@ def run(options: argparse.Namespace, work: Path) -> int:
     os.environ["MAKEFLAGS"] = f"OPT_FAST=-O1 OPT_GLOBAL=-O0 PYTHON3={python}"
     if shutil.which("ccache"):  # most of a small build is Verilator's own library
         os.environ.setdefault("OBJCACHE", "ccache")
+    os.environ["COCOTB_REWRITE_ASSERTION_FILES"] = ""  # by default cocotb recompiles every module, NumPy's too
     runner = get_runner(options.sim)
     try:
         runner.build(

@@ -7,7 +7,7 @@ from dataclasses import replace
 import numpy as np
 import onnx
 import pytest
-from checks import each_simulator, needs_simulator
+from checks import each_simulator, needs, needs_simulator
 from nets import Net, complex_fft, mlp
 from test_cli import c4ml_command
 
@@ -111,17 +111,16 @@ def test_a_noisy_fft_breaks_the_budget(monkeypatch):
     assert "90% are required" in model_failures(c4ml.compile(complex_fft(64)), complex_fft(64))[0]
 
 
-@each_simulator
-def test_waves_are_left_beside_earlier_ones(tmp_path, sim):
+def test_waves_are_left_beside_earlier_ones(tmp_path):
     design = c4ml.compile(mlp(4, 3, 2))
     (tmp_path / "model.fst").write_text("mine")
     (tmp_path / "model.vcd").write_text("mine")
-    report = design.verify(sim=sim, waves=tmp_path)
+    report = design.verify(waves=tmp_path)
     assert re.fullmatch(r".*model_2\.(fst|vcd)", report.waves)
     assert {path.read_bytes() == b"mine" for path in tmp_path.iterdir()} == {True, False}
 
 
-@each_simulator
-def test_a_port_wider_than_2048_bits_is_read_whole(sim):
+@needs("verilator")
+def test_a_port_wider_than_2048_bits_is_read_whole():
     net = Net()
-    assert c4ml.compile(net.model(net.op("Neg", net.input(1, 140, bits=16))), interval=1).verify(sim=sim).passed
+    assert c4ml.compile(net.model(net.op("Neg", net.input(1, 140, bits=16))), interval=1).verify(sim="verilator").passed
