@@ -49,6 +49,15 @@ def number_rows(table: Array) -> tuple[Array, Array]:
     return np.argsort(np.argsort(first))[numbers], np.sort(first)
 
 
+def piece_of(edges: Array, channels: Array, inputs: Array) -> Array:
+    """How many of its channel's sorted edges each input reaches."""
+    found = np.zeros(inputs.shape, np.int64)
+    for bit in reversed(range(edges.shape[1].bit_length())):
+        trial = np.minimum(found + (1 << bit), edges.shape[1])
+        found = np.where(inputs >= edges[channels, trial - 1], trial, found)
+    return found
+
+
 def bit_reversal(size: int) -> Array:
     return np.arange(size).reshape([2] * (size.bit_length() - 1)).transpose().ravel()
 

@@ -8,7 +8,7 @@ from typing import Literal
 
 import numpy as np
 
-from c4ml.arith.arrays import Array
+from c4ml.arith.arrays import Array, piece_of
 from c4ml.arith.rounding import snap
 
 Bounds = tuple[Array, Array]
@@ -86,8 +86,4 @@ def count_thresholds(values: Array, rows: Array, thresholds: Array) -> Array:
     """How many of its row's sorted thresholds each value reaches."""
     values, rows = np.broadcast_arrays(values, rows.astype(np.int64))
     lifted = values + 2.0**-48 * np.abs(values)  # a value that float64's error left just short still reaches
-    counts = np.zeros(values.shape, np.int64)
-    for bit in reversed(range(thresholds.shape[1].bit_length())):
-        trial = np.minimum(counts + (1 << bit), thresholds.shape[1])
-        counts = np.where(lifted >= thresholds[rows, trial - 1], trial, counts)
-    return counts.astype(float)
+    return piece_of(thresholds, rows, lifted).astype(float)

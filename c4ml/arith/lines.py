@@ -4,7 +4,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from c4ml.arith.arrays import Array
+from c4ml.arith.arrays import Array, piece_of
 from c4ml.arith.ranges import Range, widen
 from c4ml.arith.rounding import shift_round
 from c4ml.arith.staircase import Curve, Staircase, turning_points
@@ -49,15 +49,6 @@ class Lines:
         sums = np.hstack([self.slope.astype(object) * end + self.intercept for end in (self.first, self.last)])
         codes = shift_round(sums, self.shift, self.rounding)
         return codes.min(axis=1), codes.max(axis=1)
-
-
-def piece_of(edges: Array, channels: Array, inputs: Array) -> Array:
-    """How many of its channel's sorted edges each input reaches."""
-    found = np.zeros(inputs.shape, np.int64)
-    for bit in reversed(range(edges.shape[1].bit_length())):
-        trial = np.minimum(found + (1 << bit), edges.shape[1])
-        found = np.where(inputs >= edges[channels, trial - 1], trial, found)
-    return found
 
 
 def _chords(curve: Curve, first: Array, last: Array, turns: Array) -> tuple[Array, Array, Array]:

@@ -7,6 +7,7 @@ from typing import ClassVar
 
 from onnx import TensorProto
 
+from c4ml.arith.arrays import ceil_div
 from c4ml.blocks.cost import Cost
 from c4ml.blocks.stream import Format, Layout, Timing
 from c4ml.graph import Operation
@@ -71,5 +72,5 @@ class Block(Lowered):
 
 def lane_counts(row: int, most_beats: int) -> list[int]:
     """A few numbers of lanes that carry a row in `most_beats` beats: the least, and those above that divide it."""
-    least = -(-row // max(most_beats, 1))
+    least = ceil_div(row, max(most_beats, 1))
     return sorted({least, row, *[lanes for lanes in range(least, min(row, 8 * least) + 1) if row % lanes == 0][:4]})

@@ -9,7 +9,7 @@ from typing import ClassVar
 
 import numpy as np
 
-from c4ml.arith.arrays import Array, divisors, number_rows
+from c4ml.arith.arrays import Array, ceil_div, divisors, number_rows
 from c4ml.arith.sequence import Sequence, fit_sequence
 from c4ml.blocks.base import Block
 from c4ml.blocks.stream import Layout, Timing
@@ -45,7 +45,7 @@ class Lanewise(Block):
     def foldings(self, interval: int, neighbours: Collection[Layout]) -> Iterator[Block]:
         size = self.gives.size
         lanes = next(lanes for lanes in divisors(size) if size <= lanes * interval)
-        own = {Layout(lanes, lanes), Layout.of(size, -(-size // interval)), Layout(size, size)}
+        own = {Layout(lanes, lanes), Layout.of(size, ceil_div(size, interval)), Layout(size, size)}
         return (replace(self, layout=layout) for layout in sorted({*own, *neighbours}) if size % layout.row == 0)
 
 

@@ -5,8 +5,7 @@ from typing import ClassVar
 
 import numpy as np
 
-from c4ml.arith.arrays import Array, is_power_of_two
-from c4ml.arith.lines import piece_of
+from c4ml.arith.arrays import Array, is_power_of_two, piece_of
 from c4ml.arith.ranges import Range, widen
 from c4ml.arith.rounding import shift_round
 from c4ml.blocks.cost import Cost, Memory, Multipliers, general_multipliers

@@ -5,8 +5,7 @@ from typing import ClassVar
 
 import numpy as np
 
-from c4ml.arith.arrays import Array
-from c4ml.arith.lines import piece_of
+from c4ml.arith.arrays import Array, piece_of
 from c4ml.arith.ranges import Range
 from c4ml.blocks.cost import Cost, Memory
 from c4ml.blocks.lanewise import Requantizer

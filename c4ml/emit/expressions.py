@@ -4,7 +4,7 @@ import re
 
 import numpy as np
 
-from c4ml.arith.arrays import Array
+from c4ml.arith.arrays import Array, ceil_div
 from c4ml.arith.ranges import Range
 
 
@@ -44,7 +44,7 @@ def hex_words(values: Array, bits: int) -> list[str]:
     rows = values.reshape(len(values), -1)
     planes = np.stack([(rows >> min(bit, 63) & 1).astype(np.uint8) for bit in range(bits)], axis=-1)
     packed = np.packbits(planes.reshape(len(rows), -1), axis=1, bitorder="little")[:, ::-1]
-    digits = -(-rows.shape[1] * bits // 4)
+    digits = ceil_div(rows.shape[1] * bits, 4)
     return [word.tobytes().hex()[-digits:] for word in packed]
 
 

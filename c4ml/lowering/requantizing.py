@@ -65,10 +65,8 @@ def _area(circuit: Circuit, interval: int) -> float:
     return min(block.cost().area() for block in circuit.block.foldings(interval, ()) if block.cycles <= interval)
 
 
-def _only_adds(circuit: Circuit) -> bool:
-    block = circuit.block
-    plain = isinstance(block, Rescale) and not (block.levels or block.shift or block.below or block.above)
-    return plain and isinstance(block, Rescale) and bool(np.all(block.slopes == 1))
+def _only_adds(block: Rescale) -> bool:
+    return not (block.levels or block.shift or block.below or block.above) and bool(np.all(block.slopes == 1))
 
 
 def requantize(
@@ -89,7 +87,7 @@ def requantize(
     if not options:
         raise UnsupportedError("the function ahead of it has too many steps to build exactly. Use fewer bits")
     view = view.rounded_unless("smooth" not in position.kinds())
-    if isinstance(block := options[0].block, Rescale) and _only_adds(options[0]) and (relabel or not block.adds):
+    if isinstance(block := options[0].block, Rescale) and _only_adds(block) and (relabel or not block.adds):
         return replace(view, value=linear(1.0, shrink(block.intercepts[np.argsort(order), 0][found.of_element])))
     best = min(options, key=lambda circuit: _area(circuit, netlist.graph.interval))
     low, high = best.low[numbers], best.high[numbers]
