@@ -107,6 +107,7 @@ def compile(
     name: str | None = None,
     input_type: Types = None,
     output_type: Types = None,
+    noise: float | None = None,
     layers: Tables = None,
     ports: Tables = None,
     config: PathLike | None = None,
@@ -114,7 +115,7 @@ def compile(
 ) -> Design:
     """Compile a path's model, an `onnx.ModelProto` or a wrapper's `.model`. The keywords are `c4ml build`'s options."""
     options = read_options(
-        interval, max_dsp, target, top_name(name, model), input_type, output_type, layers, ports, config
+        interval, max_dsp, target, top_name(name, model), input_type, output_type, layers, ports, config, noise
     )
     observe = None if save_passes is None else saver(Path(save_passes))
     return Design(compile_files(load_model(model), options, observe))

@@ -4,7 +4,7 @@ import os
 import tomllib
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, fields
-from numbers import Integral
+from numbers import Integral, Real
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -15,12 +15,21 @@ from c4ml.frontend.datatypes import CodeType, parse_type
 Types = str | Sequence[str] | Mapping[str, str] | None
 Tables = Mapping[str, Mapping[str, Any]] | None
 ANY_TENSOR = ""  # the key of a type that names no tensor
+NOISE_STEPS = 0.095  # RMS at a quantizer; Gaussian noise of this size changes 7.6 % of the codes
 
 
 def _whole(name: str, value: Any, least: int) -> int | None:
     if value is not None and (not isinstance(value, Integral) or isinstance(value, bool) or int(value) < least):
         raise C4mlError(f"{name} is {value!r}. Give a whole number of at least {least}.")
     return None if value is None else int(value)
+
+
+def _noise(steps: Any) -> float:
+    if steps is None:
+        return NOISE_STEPS
+    if not isinstance(steps, Real) or isinstance(steps, bool) or not 2**-10 <= float(steps) <= 2**10:
+        raise C4mlError(f"noise is {steps!r}. Give a number of steps from 0.001 to 1024; the default is {NOISE_STEPS}.")
+    return float(steps)
 
 
 @dataclass(frozen=True)
@@ -99,6 +108,7 @@ class Options:
     output_types: dict[str, CodeType] = field(default_factory=dict)
     layers: dict[str, LayerPin] = field(default_factory=dict)
     ports: dict[str, PortPin] = field(default_factory=dict)
+    noise: float = NOISE_STEPS
 
 
 def read_options(
@@ -111,6 +121,7 @@ def read_options(
     layers: Tables,
     ports: Tables,
     config: str | os.PathLike[str] | None,
+    noise: float | None,
 ) -> Options:
     if target not in DSP_SHAPES:
         raise C4mlError(f"the target {target!r} is unknown. Use one of {', '.join(DSP_SHAPES)}.")
@@ -124,6 +135,7 @@ def read_options(
         _types(output_type),
         _pins(LayerPin, "layers", from_file.get("layers", {}), layers or {}),
         _pins(PortPin, "ports", from_file.get("ports", {}), ports or {}),
+        _noise(noise),
     )
 
 

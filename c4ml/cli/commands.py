@@ -69,6 +69,9 @@ def build(
         list[str] | None, Option(metavar="[NAME=]TYPE", help="For an input with no quantizer.")
     ] = None,
     output_type: Annotated[list[str] | None, Option(metavar="[NAME=]TYPE", help="Quantize an output.")] = None,
+    noise: Annotated[
+        float | None, Option(metavar="STEPS", help="Let FFTs and the like add this much noise, for less area.")
+    ] = None,
     config: Annotated[Path | None, Option(metavar="FILE.toml", help="Pins for layers and ports.")] = None,
     save_passes: Annotated[Path | None, Option(metavar="DIR", help="Save the graph after each pass.")] = None,
     as_json: Json = False,
@@ -77,9 +80,9 @@ def build(
     from c4ml.cli.printing import print_design
 
     with _reporting(as_json):
-        types: dict[str, Any] = {"input_type": input_type, "output_type": output_type}
+        numerics: dict[str, Any] = {"input_type": input_type, "output_type": output_type, "noise": noise}
         design = c4ml.compile(
-            model, interval, target, max_dsp=max_dsp, name=name, config=config, save_passes=save_passes, **types
+            model, interval, target, max_dsp=max_dsp, name=name, config=config, save_passes=save_passes, **numerics
         )
         design.write(output)
         _show(design.manifest | {"folder": str(output)}, as_json, print_design)

@@ -14,7 +14,7 @@ from c4ml.errors import C4mlError, UnsupportedError
 from c4ml.graph.operation import Operation
 
 Shape = tuple[int, ...]
-_PROPERTIES = ("notes", "quantized", "unused", "latency", "interval")
+_PROPERTIES = ("notes", "quantized", "unused", "latency", "interval", "noise")
 
 
 @contextmanager
@@ -49,6 +49,7 @@ class Graph:
     )  # their elements that affect no output, and are not built
     latency: int = 0
     interval: int = 0
+    noise: float = 0.0  # in steps, what the approximate stretches were allowed
 
     def new_tensor(self, stem: str, shape: Shape) -> str:
         name = next(name for count in range(len(self.shapes) + 1) if (name := f"{stem}{count}") not in self.shapes)

@@ -11,7 +11,6 @@ from c4ml.arith.lattice import find_unit
 from c4ml.graph import Graph, Node
 from c4ml.primitives import CountThresholds, Fourier, Matrix, Pointwise, Quantize, Reduce
 
-NOISE_STEPS = 0.095  # RMS at a quantizer; Gaussian noise of this size changes 7.6 % of the codes
 OUTPUT_BITS = 16  # of an output that has no quantizer
 STEEP_FUNCTIONS = ("log", "log2", "sqrt", "pow", "reciprocal")
 # Random inputs at these shares of full scale, but a few codes at least, and then constant ones.
@@ -43,8 +42,9 @@ def _span(values: Array) -> float:
 
 
 class Budget:
-    def __init__(self, graph: Graph) -> None:
-        self.graph = graph
+    def __init__(self, graph: Graph, steps: float) -> None:
+        """`steps` is the RMS noise that each quantizer may see."""
+        self.graph, self.steps = graph, steps
         self.producers = graph.producers()
 
     @cached_property
@@ -118,7 +118,7 @@ class Budget:
                     moved[node.output] = node.op.evaluate(*(moved.get(n, self._values[n]) for n in node.inputs))
             ends = [(node.inputs[0], node) for node in stretch if _decides(node)]
             for end, reader in [*ends, *((name, None) for name in self.graph.outputs if name in moved)]:
-                share = NOISE_STEPS / np.sqrt(max(len(self._sources(end)), 1))
+                share = self.steps / np.sqrt(max(len(self._sources(end)), 1))
                 for level, errors in enumerate(self._errors_in_steps(end, moved[end], reader).reshape(_PROBES, -1)):
                     if (errors := errors[np.isfinite(errors) & (errors > 0)]).size:
                         # Random inputs are held to the RMS, and the tail of any input's errors to one step.

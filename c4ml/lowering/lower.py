@@ -25,11 +25,11 @@ def _add_checkpoint(netlist: Netlist, view: View, tensor: str) -> None:
     netlist.graph.nodes.append(Node(op, (view.stream.name,), name, netlist.node.origin))
 
 
-def lower(source: Graph, orders: Mapping[str, tuple[int, ...]]) -> Graph:
+def lower(source: Graph, orders: Mapping[str, tuple[int, ...]], noise: float) -> Graph:
     """`orders` pins the order of ports, by tensor."""
     shapes = {name: source.shapes[name] for name in (*source.inputs, *source.outputs)}
-    graph = replace(source, nodes=[], shapes=shapes, notes=list(source.notes))
-    netlist, views = Netlist(graph, Budget(source), source.nodes[0]), dict[str, View]()
+    graph = replace(source, nodes=[], shapes=shapes, notes=list(source.notes), noise=noise)
+    netlist, views = Netlist(graph, Budget(source, noise), source.nodes[0]), dict[str, View]()
     for node in source.nodes:
         netlist.node, first, tensor = node, node.inputs[0], node.output
         with blame(node.origin):

@@ -1,6 +1,5 @@
 """The passes whose work is done by a package of its own: the front end, lowering and scheduling."""
 
-from collections.abc import Mapping
 from dataclasses import replace
 
 from qonnx.core.modelwrapper import ModelWrapper
@@ -11,7 +10,7 @@ from c4ml.blocks.repack import repack
 from c4ml.frontend.decompose import decompose
 from c4ml.graph import Graph, Node
 from c4ml.lowering.lower import lower
-from c4ml.options import Options, PortPin
+from c4ml.options import Options
 from c4ml.passes.base import GraphPass, wrap
 from c4ml.passes.outputs import NOTE_KEY
 from c4ml.schedule.fifos import insert_fifos
@@ -31,12 +30,12 @@ class Decompose(Transformation):
 class Lower(GraphPass):
     """Primitives on real values become blocks on integer codes, each at one code to a clock."""
 
-    def __init__(self, ports: Mapping[str, PortPin]) -> None:
+    def __init__(self, options: Options) -> None:
         super().__init__()
-        self.ports = ports
+        self.options = options
 
     def rewrite(self, graph: Graph) -> Graph:
-        return lower(graph, pinned_orders(graph, self.ports))
+        return lower(graph, pinned_orders(graph, self.options.ports), self.options.noise)
 
 
 class ChooseFolding(GraphPass):

@@ -27,7 +27,7 @@ def design_passes(options: Options, model: ModelProto) -> list[Transformation]:
         FoldDeadNeurons(),
         PruneNeurons(),
         ChooseInterval(options.interval),
-        Lower(options.ports),
+        Lower(options),
         ChooseFolding(options),
         InsertRepacks(),
         InsertFifos(),
