@@ -20,7 +20,7 @@ from c4ml.frontend.loading import load_model
 from c4ml.graph import Graph
 from c4ml.host import HostPort
 from c4ml.options import Tables, Types, read_options
-from c4ml.simulation.session import TESTS, open_session
+from c4ml.simulation.direct import Simulation
 from c4ml.verification.report import Report
 from c4ml.verification.stimulus import evaluate_in_batches
 from c4ml.verification.verify import verify
@@ -45,6 +45,10 @@ class Design:
     def _graph(self) -> Graph:
         return Graph.from_model(onnx.load_from_string(self._files["lowered.onnx"]))
 
+    @cached_property
+    def _simulation(self) -> Simulation:
+        return Simulation(self._files)
+
     def write(self, folder: PathLike) -> None:
         """Write the design's folder, or replace an earlier design in it."""
         write_folder(Path(folder), self._files)
@@ -55,7 +59,7 @@ class Design:
 
     def simulate(self, *inputs: ArrayLike, sim: str | None = None) -> Any:
         """The same as `predict`, from the Verilog. `sim` is "verilator" or "icarus"."""
-        return self._apply(inputs, lambda codes: self._simulate(codes, sim))
+        return self._apply(inputs, lambda codes: self._simulation.run(codes, sim).codes)
 
     def verify(
         self, *inputs: ArrayLike, sim: str | None = None, seed: int = 0, waves: PathLike | None = None
@@ -69,7 +73,7 @@ class Design:
         codes = self._encode(inputs)[0] if inputs else None
         report = verify(self._files, self._graph, codes, sim, seed, None if waves is None else Path(waves))
         if not report.passed:
-            raise HardwareError(report.failures[0], report)
+            raise HardwareError(f"{report.failures[0]} (seed {seed})", report)
         return report
 
     def _encode(self, inputs: Sequence[ArrayLike]) -> tuple[Codes, tuple[bool, bool]]:
@@ -79,23 +83,14 @@ class Design:
         given = [port.samples(values) for port, values in zip(self._inputs, inputs, strict=True)]
         if len(counts := {len(values) for values, _ in given}) > 1:
             raise C4mlError(f"the inputs hold {sorted(counts)} samples. Give equally many for each of {names}.")
-        return {port.tensor: port.codes(values) for port, (values, _) in zip(self._inputs, given, strict=True)}, given[
-            0
-        ][1]
+        codes = {port.tensor: port.codes(values) for port, (values, _) in zip(self._inputs, given, strict=True)}
+        return codes, given[0][1]
 
     def _apply(self, inputs: Sequence[ArrayLike], compute: Callable[[Codes], Codes]) -> Any:
         codes, form = self._encode(inputs)
         results = compute(codes)
         outputs = tuple(port.in_form(port.values(results[port.tensor]), form) for port in self._outputs)
         return outputs if len(outputs) > 1 else outputs[0]
-
-    def _simulate(self, codes: Codes, sim: str | None) -> Codes:
-        vectors = {port.name: port.to_stream(codes[port.tensor]) for port in self._inputs}
-        with open_session(self._files, sim, len(vectors[self._inputs[0].name])) as session:
-            outcome = session.run(vectors, TESTS[:1], "--any-timing")[TESTS[0]]
-        if outcome.faults:
-            raise HardwareError(f"{outcome.faults[0]}. `c4ml verify` finds the block.")
-        return {port.tensor: port.unpack(outcome.received[port.name]) for port in self._outputs}
 
 
 def compile(

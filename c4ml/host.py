@@ -1,13 +1,13 @@
 """What the host does at a port, by the manifest alone: values to codes, and codes to and from beats."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from math import prod
 from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
 
-from c4ml.arith.arrays import Array
+from c4ml.arith.arrays import Array, ceil_div
 from c4ml.arith.rounding import Quantizer
 from c4ml.errors import C4mlError
 
@@ -19,6 +19,8 @@ class HostPort:
         self.name: str = entry["port"]
         self.shape: tuple[int, ...] = tuple(entry["shape"])
         self.size = prod(self.shape)
+        self.lanes, self.lane_bits = int(entry["lanes"]), int(entry["lane_bits"])
+        self.beats, self.beat_bytes = ceil_div(self.size, self.lanes), ceil_div(self.lanes * self.lane_bits, 8)
         self.scale, self.offset = np.array(entry["scale"], float), np.array(entry["offset"], float)
         self._axes = (0, *(axis + 1 for axis in entry["order"]))
 
@@ -34,7 +36,7 @@ class HostPort:
         if np.isnan(values).any():
             raise C4mlError(f"the data for input {self.tensor!r} hold NaN. Replace or remove those samples.")
         bare = self.shape[1:] if self.shape[0] == 1 else self.shape
-        for form in ((True, True), (True, False), (False, False)):
+        for form in ((True, True), (True, False), (False, bare == self.shape)):
             if values.ndim >= form[0] and values.shape[form[0] :] == (self.shape if form[1] else bare) and values.size:
                 return values.reshape(-1, *self.shape), form
         wanted = ", ".join(map(str, ("samples", *bare)))
@@ -61,12 +63,22 @@ class HostPort:
     def from_stream(self, streams: Array) -> Array:
         return streams.reshape(-1, *self.travelling_shape).transpose(np.argsort(self._axes))
 
-    def unpack(self, frames: Sequence[Sequence[int]]) -> Array:
-        """Codes, from each result's beats."""
-        lanes, bits = self.entry["lanes"], self.entry["lane_bits"]
-        mask, half = (1 << bits) - 1, (1 << bits - 1) * self.entry["signed"]
-        rows = [
-            [((word >> lane * bits) + half & mask) - half for word in frame for lane in range(lanes)]
-            for frame in frames
-        ]
-        return self.from_stream(np.array(rows, np.int64)[:, : self.size])
+    def pack(self, codes: Array) -> Array:
+        """[beats, bytes] for all the samples, with each beat's lowest byte first."""
+        lanes = np.pad(self.to_stream(codes).astype("<i8"), [(0, 0), (0, -self.size % self.lanes)]).reshape(-1, 1)
+        words = np.hstack([lanes, *[lanes >> 63] * ((self.lane_bits - 1) // 64)]).view(np.uint8)
+        if self.lane_bits % 8 == 0:
+            return words[:, : self.lane_bits // 8].reshape(-1, self.beat_bytes)
+        bits = np.unpackbits(words, axis=1, count=self.lane_bits, bitorder="little")
+        return np.packbits(bits.reshape(-1, self.lanes * self.lane_bits), axis=1, bitorder="little")
+
+    def unpack(self, beats: Array) -> Array:
+        """The reverse of `pack`."""
+        if self.lane_bits % 8 == 0:
+            lanes = beats.reshape(-1, self.lane_bits // 8)[:, :8]
+        else:
+            bits = np.unpackbits(beats, axis=1, count=self.lanes * self.lane_bits, bitorder="little")
+            lanes = np.packbits(bits.reshape(-1, self.lane_bits)[:, :64], axis=1, bitorder="little")
+        codes = np.pad(lanes, [(0, 0), (0, 8 - lanes.shape[1])]).copy(order="C").view("<i8")
+        spare = max(64 - self.lane_bits, 0) * self.entry["signed"]
+        return self.from_stream((codes << spare >> spare).reshape(-1, self.beats * self.lanes)[:, : self.size])

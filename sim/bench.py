@@ -1,7 +1,6 @@
 """The cocotb bench for a c4ml design. It runs in the design's folder; `run.py` starts it.
 
-The vectors hold [samples, codes] for each port, in the order in which the codes travel. An output that has none is
-only recorded.
+The vectors hold [samples, codes] for each port, in the order in which the codes travel.
 """
 
 import json
@@ -106,7 +105,7 @@ class Bench:
         for sample, frame in enumerate(frames[:samples]):
             if len(frame) != port.beats:
                 self.faults.append(f"{port.name}_tlast came after {len(frame)} beats instead of {port.beats}")
-            elif port.name in VECTORS and frame != (due := port.words(VECTORS[port.name][sample])):
+            elif frame != (due := port.words(VECTORS[port.name][sample])):
                 beat = next(beat for beat in range(port.beats) if frame[beat] != due[beat])
                 self.faults.append(
                     f"{port.name} gave {frame[beat]:#x} for {due[beat]:#x} in beat {beat} of sample {sample}"
@@ -122,10 +121,8 @@ async def running(dut: Any, test: str) -> AsyncIterator[Bench]:
         await bench.start()
         yield bench
     finally:
-        report = {"faults": bench.faults[:8], "received": bench.received, "watched": bench.watched, **bench.timing}
-        report["received"] = {
-            name: [list(map(hex, frame)) for frame in frames] for name, frames in bench.received.items()
-        }
+        received = {name: len(frames) for name, frames in bench.received.items()}
+        report = {"faults": bench.faults[:8], "received": received, "watched": bench.watched, **bench.timing}
         Path(SETTINGS["reports"], f"{test}.json").write_text(json.dumps(report))
     assert not bench.faults, bench.faults[0]
 

@@ -1,13 +1,9 @@
 """Run the cocotb bench on a scratch copy of a design, and read its reports."""
 
 import json
-import os
-import signal
-import subprocess
 import sys
-import tempfile
 from collections.abc import Iterator, Mapping, Sequence
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -18,6 +14,9 @@ import numpy as np
 from c4ml.arith.arrays import Array
 from c4ml.errors import HardwareError, ToolError
 from c4ml.resources import BENCH
+from c4ml.simulation import processes
+from c4ml.simulation.progress import Progress
+from c4ml.simulation.staging import checked_manifest, rtl_files, staged
 from c4ml.simulation.tools import Tool, choose_simulator, environment_for
 
 TESTS = ("full_speed", "stalls", "reset_in_mid_stream")
@@ -27,51 +26,36 @@ _WORTH_COMPILING = 3e7  # cycles times the design's lines of Verilog and multipl
 @dataclass(frozen=True)
 class Outcome:
     faults: list[str]
-    received: dict[str, list[list[int]]]  # the beats of each result, by port
+    received: dict[str, int]  # how many results each port gave
     watched: dict[str, list[str]]
     latency: int | None
     interval: float | None
-
-
-def _last_words(log: str) -> str:
-    lines = [line.strip() for line in log.splitlines() if line.strip()]
-    return " | ".join(([line for line in lines if "error" in line.lower()] or lines[::-1])[:3])[:500]
 
 
 class Session:
     def __init__(self, folder: Path, manifest: dict[str, Any], tool: Tool) -> None:
         self.folder, self.work, self.manifest, self.tool = folder, folder / "work", manifest, tool
 
-    def _execute(self, arguments: list[str], cycles: int) -> str:
+    def _execute(self, arguments: list[str], cycles: int) -> processes.Finished:
         command = [sys.executable, "-B", str(BENCH / "run.py"), "--design", str(self.folder), "--work", str(self.work)]
-        with subprocess.Popen(
-            [*command, "--sim", self.tool.name, *arguments],
-            cwd=self.folder,
-            env=environment_for(self.tool),
-            stdin=subprocess.DEVNULL,
-            stdout=subprocess.PIPE,
-            stderr=subprocess.STDOUT,
-            start_new_session=True,
-        ) as process:
-            try:
-                return process.communicate(timeout=3600 + cycles / 10)[0].decode(errors="replace")
-            except subprocess.TimeoutExpired:
-                raise HardwareError("the simulation stopped advancing. Look for a combinational loop.") from None
-            finally:
-                with suppress(ProcessLookupError, PermissionError):
-                    os.killpg(process.pid, signal.SIGKILL)
+        command += ["--sim", self.tool.name, *arguments]
+        with Progress(f"Running the bench of {self.manifest['top']} in {self.tool.name}") as progress:
+            done = processes.run(command, self.folder, environment_for(self.tool), 3600 + cycles / 10, progress.show)
+        if done.status is None:
+            raise HardwareError("the simulation stopped advancing. Look for a combinational loop.")
+        return done
 
     def run(self, vectors: Mapping[str, Array], tests: Sequence[str], *arguments: str) -> dict[str, Outcome]:
         np.savez(self.folder / "vectors.npz", allow_pickle=False, **vectors)
         (results := self.work / "results.xml").unlink(missing_ok=True)
         cycles = len(next(iter(vectors.values()))) * self.manifest["interval_cycles"]
-        log = self._execute(["--vectors", "vectors.npz", "--tests", "|".join(tests), *arguments], cycles)
+        done = self._execute(["--vectors", "vectors.npz", "--tests", "|".join(tests), *arguments], cycles)
         # A failed test need not fail the process, and a passed process need not have run the tests.
         cases = (
             {case.get("name"): case for case in ElementTree.parse(results).iter("testcase")} if results.exists() else {}
         )
         if any(test not in cases for test in tests):
-            raise ToolError(f"{self.tool.name} could not run the design: {_last_words(log)}. Try `c4ml doctor`.")
+            raise ToolError(f"{self.tool.name} could not run the design: {done.last_words}. Try `c4ml doctor`.")
         return {test: self._outcome(test, cases[test]) for test in tests}
 
     def _outcome(self, test: str, case: ElementTree.Element) -> Outcome:
@@ -82,10 +66,7 @@ class Session:
             for entry in case
             if entry.tag in ("failure", "error", "skipped")
         ]
-        received = {
-            port: [[int(word, 16) for word in frame] for frame in frames]
-            for port, frames in report.get("received", {}).items()
-        }
+        received = report.get("received", {})
         return Outcome(faults, received, report.get("watched", {}), report.get("latency"), report.get("interval"))
 
     def waves(self) -> Path | None:
@@ -94,14 +75,10 @@ class Session:
 
 @contextmanager
 def open_session(files: Mapping[str, bytes], simulator: str | None, samples: int) -> Iterator[Session]:
-    manifest = json.loads(files["manifest.json"])
+    manifest = checked_manifest(files)
     size = sum(files[source].count(b"\n") for source in manifest["sources"])
     size += 10 * sum(block["multipliers"] for block in manifest.get("blocks", []))
     cycles = samples * manifest["interval_cycles"] + 4 * manifest["latency_cycles"]
     tool = choose_simulator(simulator, long_run=size * cycles > _WORTH_COMPILING)
-    with tempfile.TemporaryDirectory(prefix="c4ml-") as scratch:
-        for name, content in files.items():
-            if not name.endswith(".onnx"):
-                (path := Path(scratch, name)).parent.mkdir(parents=True, exist_ok=True)
-                path.write_bytes(content)
-        yield Session(Path(scratch), manifest, tool)
+    with staged({"manifest.json": files["manifest.json"], **rtl_files(files)}) as folder:
+        yield Session(folder, manifest, tool)

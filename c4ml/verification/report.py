@@ -19,6 +19,7 @@ class Agreement:
 @dataclass(frozen=True)
 class Report:
     failures: list[str]
+    seed: int
     simulator: str
     simulated_samples: int
     tests: dict[str, bool]

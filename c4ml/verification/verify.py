@@ -40,7 +40,7 @@ def _explain(session: Session, graph: Graph, codes: Mapping[str, Array], test: s
     watched = session.run(bench_vectors(graph, codes), [test], *arguments)[test].watched
     where = first_difference(graph, codes, watched)
     if where is None and "hangs" in failed.faults[0]:
-        where = first_to_stop(graph, watched, min(map(len, failed.received.values())))
+        where = first_to_stop(graph, watched, min(failed.received.values()))
     return f"test {test}: {failed.faults[0]}" + (f"; {where}" if where else "")
 
 
@@ -65,6 +65,7 @@ def verify(
     comparison = check_model(files, graph, stimulus)
     return Report(
         failures=failures + comparison.failures,
+        seed=seed,
         simulator=session.tool.name,
         simulated_samples=count + 1,
         tests={test: not outcome.faults for test, outcome in outcomes.items()},

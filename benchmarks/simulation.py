@@ -1,0 +1,61 @@
+"""Samples to a second: the cocotb bench, `simulate` and `predict`, side by side on one design.
+
+python benchmarks/simulation.py [MODEL.onnx]
+"""
+
+import os
+import sys
+import tempfile
+import time
+from collections.abc import Callable
+from pathlib import Path
+
+import numpy as np
+
+import c4ml
+from c4ml.simulation.session import TESTS, open_session
+from c4ml.verification.stimulus import bench_vectors, make_stimulus
+
+SAMPLES = 300
+FEW, MORE = 4, 16  # for cocotb, whose start is left out by taking the difference
+
+
+def seconds(work: Callable[[], object]) -> float:
+    began = time.perf_counter()
+    work()
+    return time.perf_counter() - began
+
+
+def main() -> None:
+    model = sys.argv[1] if len(sys.argv) > 1 else Path(__file__).parent.parent / "examples" / "keywords.onnx"
+    design = c4ml.compile(model)
+    graph, interval = design._graph, design.manifest["interval_cycles"]
+    stimulus = make_stimulus(graph, 0, SAMPLES)
+    values = [port.values(stimulus.first(SAMPLES)[port.tensor]) for port in design._inputs]
+
+    with open_session(design._files, "verilator", MORE) as session:
+
+        def bench(samples: int) -> float:
+            vectors = bench_vectors(graph, stimulus.first(samples))
+            return seconds(lambda: session.run(vectors, TESTS[:1]))
+
+        bench(1)  # builds
+        times = {"cocotb bench, Verilator": (bench(MORE) - bench(FEW)) / (MORE - FEW) * SAMPLES}
+    with tempfile.TemporaryDirectory() as cache:
+        os.environ["C4ML_CACHE"] = cache
+        times["simulate, Verilator, first call"] = seconds(lambda: design.simulate(*values, sim="verilator"))
+        times["simulate, Verilator, cached"] = seconds(lambda: design.simulate(*values, sim="verilator"))
+        few = [samples[:FEW] for samples in values]
+        times["simulate, Icarus"] = seconds(lambda: design.simulate(*few, sim="icarus")) / FEW * SAMPLES
+        times["predict"] = seconds(lambda: design.predict(*values))
+        assert np.array_equal(design.simulate(*values), design.predict(*values))
+
+    print(f"| {SAMPLES} samples of {interval} clocks | seconds | clocks to a second | times the bench |")
+    print("| --- | --- | --- | --- |")
+    slowest = times["cocotb bench, Verilator"]
+    for name, taken in times.items():
+        print(f"| {name} | {taken:.1f} | {SAMPLES * interval / taken:,.0f} | {slowest / taken:.1f} |")
+
+
+if __name__ == "__main__":
+    main()

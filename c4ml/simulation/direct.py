@@ -1,0 +1,164 @@
+"""Stream samples through a design's Verilog with no Python in the loop. `verify` uses the cocotb bench instead."""
+
+import os
+import re
+import shutil
+from collections.abc import Mapping
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+
+import numpy as np
+
+from c4ml.arith.arrays import Array
+from c4ml.emit.verilog import environment
+from c4ml.errors import HardwareError, ToolError
+from c4ml.host import HostPort
+from c4ml.resources import BENCH
+from c4ml.simulation import cache, processes
+from c4ml.simulation.progress import Progress
+from c4ml.simulation.staging import checked_manifest, rtl_files, staged
+from c4ml.simulation.tools import Tool, choose_simulator, environment_for, find_tool
+
+# Compiling and interpreting both take time in proportion to the design, and break even at about this many clocks.
+_WORTH_COMPILING = 2000
+_PROGRAM = "program"
+
+
+@dataclass(frozen=True)
+class Run:
+    codes: dict[str, Array]  # by output tensor
+    cycles: int  # from the first input beat to the last output beat, both included
+    simulator: str
+    waves: Path | None
+
+
+def _build_commands(tool: Tool, module: str, sources: list[str], waves: bool) -> list[list[str]]:
+    if tool.name == "icarus":
+        return [[str(tool.path), "-g2012", "-s", module, "-o", _PROGRAM, *sources]]
+    verilate = [str(tool.path), "--cc", "--exe", "--prefix", "Vdriver", "--top-module", module, "-o", f"../{_PROGRAM}"]
+    verilate += ["-Wno-fatal", "-Wno-lint", "-Wno-style", "--timescale", "1ns/1ns", "--no-timing", "-O3"]
+    verilate += ["--x-assign", "fast", "--unroll-count", "100000", "--output-groups", "2", *["--trace"] * waves]
+    make = ["make", "-s", "-C", "obj_dir", "-f", "Vdriver.mk", "OPT_FAST=-O1", "OPT_GLOBAL=-O1"]
+    return [[*verilate, *sources, "driver.cpp"], make]
+
+
+class Driver:
+    """One design on one simulator."""
+
+    def __init__(self, files: Mapping[str, bytes], tool: Tool, waves: str | None) -> None:
+        self.manifest, self.tool = checked_manifest(files), tool
+        self.inputs, self.outputs = ([HostPort(e) for e in self.manifest[side]] for side in ("inputs", "outputs"))
+        self.waves = waves and ("vcd" if tool.name == "verilator" else waves)  # its FST needs more libraries
+        top = self.manifest["top"]
+        text = (
+            environment()
+            .get_template("driver.v.j2")
+            .render(module=f"{top}__driver", top=top, inputs=self.inputs, outputs=self.outputs, waves=self.waves)
+        )
+        self.files = rtl_files(files) | {"driver.v": text.encode(), "driver.cpp": (BENCH / "driver.cpp").read_bytes()}
+        sources = ["driver.v", *self.manifest["sources"]]
+        self.commands = _build_commands(tool, f"{top}__driver", sources, bool(waves))
+
+    @cached_property
+    def key(self) -> str:
+        """Memories are read when the program starts, so new weights in them need no new program."""
+        recipe = repr((self.tool.version, os.uname().machine, self.commands)).encode()
+        return cache.key_of([recipe, *(text for name, text in sorted(self.files.items()) if not name.endswith(".hex"))])
+
+    def _build(self, folder: Path, seconds: float | None) -> None:
+        if cache.fetch(self.key, folder / _PROGRAM):
+            return
+        variables = environment_for(self.tool) | {"MAKEFLAGS": f"-j{min(os.cpu_count() or 1, 4)}"}
+        if shutil.which("ccache", path=variables["PATH"]):  # most of a small build is Verilator's own library
+            variables.setdefault("OBJCACHE", "ccache")
+        with Progress(f"Compiling {self.manifest['top']} with {self.tool.name}") as progress:
+            for command in self.commands:
+                done = processes.run(command, folder, variables, seconds, progress.show)
+                if done.status is None:
+                    raise ToolError(f"{self.tool.name} did not compile the design in {seconds:g} s. Allow it longer.")
+                if done.status:
+                    raise ToolError(
+                        f"{self.tool.name} could not compile the design: {done.last_words}. "
+                        "Try `c4ml doctor`, or the other simulator."
+                    )
+        cache.store(self.key, folder / _PROGRAM)
+
+    def build(self, seconds: float | None = None) -> None:
+        with staged(self.files) as folder:
+            self._build(folder, seconds)
+
+    def _execute(self, folder: Path, samples: int, seconds: float | None) -> int:
+        patience = 4 * (int(self.manifest["latency_cycles"]) + int(self.manifest["interval_cycles"])) + 1000
+        command = [str(folder / _PROGRAM)]
+        if self.tool.name == "icarus":
+            command = ["vvp", "-n", *command, *["-fst"] * (self.waves == "fst")]
+        first = self.outputs[0]
+        (log := folder / f"{first.name}.out").touch()
+        with Progress(f"Simulating {self.manifest['top']} with {self.tool.name}", samples) as progress:
+            done = processes.run(
+                [*command, f"+samples={samples}", f"+patience={patience}"],
+                folder,
+                environment_for(self.tool),
+                seconds,
+                lambda: progress.show(log.stat().st_size // (first.beats * (2 * first.beat_bytes + 3))),
+            )
+        if done.status is None:
+            raise ToolError(
+                f"{self.tool.name} did not finish in {seconds:g} s. Allow it longer, or give fewer samples."
+            )
+        if done.status or not (found := re.search(r"^cycles (\d+)$", done.log, re.MULTILINE)):
+            raise ToolError(f"{self.tool.name} could not run the design: {done.last_words}. Try `c4ml doctor`.")
+        return int(found[1])
+
+    def run(self, codes: Mapping[str, Array], seconds: float | None, waves: Path | None) -> Run:
+        samples = len(codes[self.inputs[0].tensor])
+        beats = {f"{port.name}.in": port.pack(codes[port.tensor])[:, ::-1].tobytes() for port in self.inputs}
+        with staged(self.files | beats) as folder:
+            self._build(folder, None)
+            cycles = self._execute(folder, samples, seconds)
+            if waves:
+                waves = Path(shutil.move(folder / f"waves.{self.waves}", waves.with_suffix(f".{self.waves}")))
+            results = {p.tensor: _received(p, (folder / f"{p.name}.out").read_text(), samples) for p in self.outputs}
+        return Run(results, cycles, self.tool.name, waves)
+
+
+def _received(port: HostPort, text: str, samples: int) -> Array:
+    try:
+        rows = np.frombuffer(bytes.fromhex(text), np.uint8).reshape(-1, 1 + port.beat_bytes)
+    except ValueError:
+        fault = f"{port.name} has unknown bits"
+    else:
+        if len(rows) < samples * port.beats:
+            fault = f"the design hangs: {port.name} gave {len(rows) // port.beats} of {samples} results"
+        elif not np.array_equal(np.flatnonzero(rows[:, 0]) + 1, np.arange(1, samples + 1) * port.beats):
+            fault = f"{port.name}_tlast does not mark each tensor's last beat"
+        else:
+            return port.unpack(rows[:, :0:-1])
+    raise HardwareError(f"{fault}. `c4ml verify` finds the block.")
+
+
+class Simulation:
+    """Chooses the simulator for each run of a design: Verilator, unless compiling would take longer than it saves."""
+
+    def __init__(self, files: Mapping[str, bytes], waves: str | None = None) -> None:
+        self.files, self.waves, self.manifest = files, waves, checked_manifest(files)
+        self.drivers: dict[str | None, Driver] = {}
+        self.cycles_so_far = 0
+
+    def driver(self, name: str | None) -> Driver:
+        """Without a name, Verilator's if there is one."""
+        if name not in self.drivers:
+            self.drivers[name] = Driver(self.files, choose_simulator(name, long_run=True), self.waves)
+        return self.drivers[name]
+
+    def quickest(self, samples: int) -> Driver:
+        self.cycles_so_far += self.manifest["latency_cycles"] + (samples - 1) * self.manifest["interval_cycles"]
+        fastest = self.driver(None)
+        if self.cycles_so_far > _WORTH_COMPILING or cache.holds(fastest.key):
+            return fastest
+        return self.driver("icarus") if "icarus" in self.drivers or not find_tool("icarus").problem else fastest
+
+    def run(self, codes: Mapping[str, Array], name: str | None) -> Run:
+        driver = self.quickest(len(next(iter(codes.values())))) if name is None else self.driver(name)
+        return driver.run(codes, None, None)
