@@ -1,5 +1,10 @@
 """Everything a user can get wrong, with the exit status the command line gives it."""
 
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:
+    from c4ml.verification.report import Report
+
 
 class C4mlError(Exception):
     """Bad input or usage."""
@@ -12,9 +17,17 @@ class HardwareError(C4mlError):
 
     exit_status = 1
 
-    def __init__(self, message: str, report: object = None) -> None:
+    def __init__(self, message: str, report: "Report | None" = None) -> None:
         super().__init__(message)
         self.report = report
+
+
+class IntervalError(C4mlError):
+    """The interval is out of reach, and `least` is the shortest that is not."""
+
+    def __init__(self, message: str, least: int = 0) -> None:
+        super().__init__(message)
+        self.least = least
 
 
 class ToolError(C4mlError):

@@ -70,8 +70,12 @@ def test_a_moved_folder_loads_and_simulates(tmp_path):
 
 
 @needs("icarus")
-def test_the_shipped_bench_runs_without_c4ml(tmp_path):
+def test_the_shipped_bench_runs_without_c4ml(tmp_path, monkeypatch):
     c4ml.compile(mlp()).write(tmp_path)
+    (tmp_path / "hidden").mkdir()
+    for package in ("c4ml", "onnx", "qonnx", "scipy", "jinja2"):
+        (tmp_path / "hidden" / f"{package}.py").write_text("raise ImportError")
+    monkeypatch.setenv("PYTHONPATH", str(tmp_path / "hidden"))
     done = subprocess.run([sys.executable, "-B", "sim/run.py"], cwd=tmp_path, capture_output=True, text=True)
     assert done.returncode == 0
     assert "TESTS=3 PASS=3" in done.stdout

@@ -1,9 +1,9 @@
 """The commands. Each imports what it needs when it runs, so that `--help` is quick."""
 
-import json
+import os
+import signal
 import sys
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+import time
 from dataclasses import asdict
 from pathlib import Path
 from typing import Annotated, Any
@@ -12,36 +12,13 @@ import typer
 from typer import Argument, Option
 
 import c4ml
+from c4ml.cli.common import Folder, Json, as_user_error, reporting, say, show
 from c4ml.errors import C4mlError, HardwareError
 
 app = typer.Typer(add_completion=False, no_args_is_help=True, rich_markup_mode=None, pretty_exceptions_enable=False)
 
-Json = Annotated[bool, Option("--json", help="Print the result as JSON.")]
-Folder = Annotated[Path, Argument(metavar="DIR", help="A folder that `c4ml build` wrote.")]
-Simulator = Annotated[str | None, Option(metavar="verilator|icarus", help="By default, whichever is quicker.")]
-
-
-def _say(text: str) -> None:
-    print("".join(c if c.isprintable() else "?" for c in text), file=sys.stderr)
-
-
-@contextmanager
-def _reporting(as_json: bool) -> Iterator[None]:
-    try:
-        yield
-    except (C4mlError, MemoryError) as caught:
-        error = caught if isinstance(caught, C4mlError) else C4mlError("out of memory. Try a longer --interval.")
-        _say(f"error: {error}")
-        if as_json and getattr(error, "report", None) is None:
-            print(json.dumps({"error": str(error), "exit_status": error.exit_status}))
-        raise typer.Exit(error.exit_status) from None
-
-
-def _show(result: Any, as_json: bool, printer: Callable[[Any], None]) -> None:
-    if as_json:
-        print(json.dumps(result))
-    else:
-        printer(result)
+Interval = Annotated[int | None, Option(metavar="N", help="At most N clock cycles to an inference.")]
+InputTypes = Annotated[list[str] | None, Option(metavar="[NAME=]TYPE", help="For an input with no quantizer.")]
 
 
 def _print_version(asked: bool) -> None:
@@ -61,13 +38,11 @@ def _root(
 def build(
     model: Annotated[Path, Argument(metavar="MODEL.onnx")],
     output: Annotated[Path, Option("--output", "-o", metavar="DIR", help="Where to write the design.")],
-    interval: Annotated[int | None, Option(metavar="N", help="At most N clock cycles to an inference.")] = None,
+    interval: Interval = None,
     max_dsp: Annotated[int | None, Option(metavar="N", help="Use at most N DSPs.")] = None,
     target: Annotated[str, Option(metavar="generic|xc7|ecp5|ice40", help="Whose DSPs to count.")] = "generic",
     name: Annotated[str | None, Option(metavar="TOP", help="The top module. By default, the file's name.")] = None,
-    input_type: Annotated[
-        list[str] | None, Option(metavar="[NAME=]TYPE", help="For an input with no quantizer.")
-    ] = None,
+    input_type: InputTypes = None,
     output_type: Annotated[list[str] | None, Option(metavar="[NAME=]TYPE", help="Quantize an output.")] = None,
     noise: Annotated[
         float | None, Option(metavar="STEPS", help="Let FFTs and the like add this much noise, for less area.")
@@ -79,41 +54,76 @@ def build(
     """Compile a model to a folder of Verilog."""
     from c4ml.cli.printing import print_design
 
-    with _reporting(as_json):
+    with reporting(as_json):
         numerics: dict[str, Any] = {"input_type": input_type, "output_type": output_type, "noise": noise}
         design = c4ml.compile(
             model, interval, target, max_dsp=max_dsp, name=name, config=config, save_passes=save_passes, **numerics
         )
         design.write(output)
-        _show(design.manifest | {"folder": str(output)}, as_json, print_design)
+        show(design.manifest | {"folder": str(output)}, as_json, print_design)
+
+
+def _verify_one(path: Path, build_options: dict[str, Any], inputs: Path | None, waves: bool, **options: Any) -> Any:
+    """The report, or the error, as `--json` prints it."""
+    from c4ml.cli.datafiles import read_inputs
+
+    try:
+        is_model = path.is_file() or (path.suffix.lower() == ".onnx" and not path.is_dir())
+        design = c4ml.compile(path, **build_options) if is_model else c4ml.load(path)
+        given = read_inputs([inputs], design.manifest, say)[0] if inputs else []
+        say(f"Simulating {design.manifest['top']} ...")
+        report = design.verify(*given, waves=(Path() if is_model else path) / "waves" if waves else None, **options)
+    except (C4mlError, MemoryError) as caught:
+        error = as_user_error(caught)
+        say(f"error: {error}")
+        if not isinstance(error, HardwareError) or error.report is None:
+            return {"error": str(error), "exit_status": error.exit_status}
+        report = error.report
+    return {"passed": report.passed, **asdict(report)}
 
 
 @app.command()
 def verify(
-    folder: Folder,
-    sim: Simulator = None,
+    designs: Annotated[list[Path], Argument(metavar="DIR|MODEL.onnx...", help="Designs, or models to build first.")],
+    sim: Annotated[
+        list[str] | None, Option(metavar="verilator|icarus", help="Repeat it for both. By default, the quicker.")
+    ] = None,
     inputs: Annotated[Path | None, Option(metavar="FILE", help="Your own samples, to check as well.")] = None,
     seed: Annotated[int, Option(metavar="N", help="Of the random inputs and stalls.")] = 0,
-    waves: Annotated[bool, Option("--waves", help="Leave a waveform in DIR/waves.")] = False,
+    waves: Annotated[bool, Option("--waves", help="Leave a waveform in DIR/waves, or for a model in waves.")] = False,
+    jobs: Annotated[int | None, Option("--jobs", "-j", metavar="N", min=1, help="By default, one to a core.")] = None,
+    junit: Annotated[Path | None, Option(metavar="FILE.xml", help="Write the results as JUnit XML.")] = None,
+    interval: Interval = None,
+    input_type: InputTypes = None,
     as_json: Json = False,
 ) -> None:
     """Check the Verilog against the lowered graph, and that against the model."""
-    from c4ml.cli.datafiles import read_inputs
-    from c4ml.cli.printing import print_report
+    from c4ml.cli.datafiles import replace_file
+    from c4ml.cli.junit import check_junit_path, junit_xml
+    from c4ml.cli.printing import print_regression, print_report, verdict
+    from c4ml.cli.regression import Job, exit_status, run_jobs
 
-    def show(report: Any) -> None:
-        _show({"passed": report.passed, **asdict(report)}, as_json, print_report)
-
-    with _reporting(as_json):
-        design = c4ml.load(folder)
-        given = read_inputs([inputs], design.manifest, _say)[0] if inputs else []
-        _say(f"Simulating {design.manifest['top']} ...")
-        try:
-            show(design.verify(*given, sim=sim, seed=seed, waves=folder / "waves" if waves else None))
-        except HardwareError as error:
-            if error.report is not None:
-                show(error.report)
-            raise
+    given: list[tuple[str, object]] = [("--seed", seed), ("--inputs", inputs), ("--interval", interval)]
+    given += [("--input-type", kind) for kind in input_type or []]
+    options = [str(word) for pair in given if pair[1] is not None for word in pair]
+    simulators: list[str | None] = [*dict.fromkeys(sim)] if sim else [None]
+    work = [Job(str(path), name, (*options, *["--waves"] * waves)) for path in designs for name in simulators]
+    with reporting(as_json):
+        if junit:
+            check_junit_path(junit)
+        if len(work) == 1:
+            began, build_options = time.monotonic(), {"interval": interval, "input_type": input_type}
+            printed = _verify_one(designs[0], build_options, inputs, waves, sim=simulators[0], seed=seed)
+            results = [work[0].result(printed, time.monotonic() - began)]
+        else:
+            results = run_jobs(work, jobs or os.cpu_count() or 1, lambda result: say(verdict(result)))
+        if junit:
+            replace_file(junit, junit_xml(results, seed))
+    if len(work) > 1:
+        show({"passed": not exit_status(results), "seed": seed, "results": results}, as_json, print_regression)
+    else:
+        show(results[0], as_json, print_report)
+    raise typer.Exit(exit_status(results))
 
 
 @app.command()
@@ -121,26 +131,26 @@ def run(
     folder: Folder,
     inputs: Annotated[list[Path], Argument(metavar="INPUT...", help=".npy, .npz or .wav files.")],
     output: Annotated[Path | None, Option("--output", "-o", metavar="OUT.npy", help="Save the results.")] = None,
-    sim: Simulator = None,
+    sim: Annotated[str | None, Option(metavar="verilator|icarus", help="By default, the quicker.")] = None,
     as_json: Json = False,
 ) -> None:
     """Run the Verilog on your data."""
     from c4ml.cli.datafiles import check_output, read_inputs, write_outputs
     from c4ml.cli.printing import print_results
 
-    with _reporting(as_json):
+    with reporting(as_json):
         design = c4ml.load(folder)
         names = [entry["tensor"] for entry in design.manifest["outputs"]]
-        given, labels = read_inputs(inputs, design.manifest, _say)
+        given, labels = read_inputs(inputs, design.manifest, say)
         if output:
             check_output(output, names, inputs)
-        _say(f"Simulating {design.manifest['top']} ...")
+        say(f"Simulating {design.manifest['top']} ...")
         results = design.simulate(*given, sim=sim)
         outputs = dict(zip(names, results if len(names) > 1 else [results], strict=True))
         if output:
             write_outputs(output, outputs)
         listed = {name: values.tolist() for name, values in outputs.items()}
-        _show({"samples": labels, "outputs": listed, "saved": output and str(output)}, as_json, print_results)
+        show({"samples": labels, "outputs": listed, "saved": output and str(output)}, as_json, print_results)
 
 
 @app.command()
@@ -150,7 +160,7 @@ def ops(as_json: Json = False) -> None:
     from c4ml.frontend.registry import DECOMPOSITIONS
 
     entries = [{"op": op, "group": entry.group, "limits": entry.limits} for op, entry in sorted(DECOMPOSITIONS.items())]
-    _show({"ops": entries}, as_json, print_ops)
+    show({"ops": entries}, as_json, print_ops)
 
 
 @app.command()
@@ -159,8 +169,11 @@ def doctor(as_json: Json = False) -> None:
     from c4ml.cli.printing import print_tools
     from c4ml.simulation.tools import find_tools
 
-    _show({"tools": [asdict(tool) for tool in find_tools()]}, as_json, print_tools)
+    show({"tools": [asdict(tool) for tool in find_tools()]}, as_json, print_tools)
 
 
 def main() -> None:
+    for number in (signal.SIGTERM, signal.SIGHUP):  # unwind as for Ctrl-C, which stops any simulator
+        if signal.getsignal(number) == signal.SIG_DFL:
+            signal.signal(number, lambda received, frame: sys.exit(128 + received))
     app(prog_name="c4ml")

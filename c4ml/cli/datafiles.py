@@ -104,11 +104,16 @@ def write_outputs(path: Path, outputs: Mapping[str, Array]) -> None:
     from c4ml.folder import npz_bytes
 
     np.save(single := io.BytesIO(), next(iter(outputs.values())))
+    replace_file(path, npz_bytes(outputs) if path.suffix.lower() == ".npz" else single.getvalue())
+
+
+def replace_file(path: Path, content: bytes) -> None:
+    """It appears whole or not at all."""
     partial = path.with_name(f".{path.name}.{os.getpid()}")
     try:
         path.parent.mkdir(parents=True, exist_ok=True)
         try:
-            partial.write_bytes(npz_bytes(outputs) if path.suffix.lower() == ".npz" else single.getvalue())
+            partial.write_bytes(content)
             partial.replace(path)
         finally:
             partial.unlink(missing_ok=True)

@@ -62,6 +62,8 @@ def print_design(manifest: dict[str, Any]) -> None:
 
 
 def print_report(report: dict[str, Any]) -> None:
+    if "error" in report:  # which is on standard error already
+        return
     _line(f"Verilog against the lowered graph ({report['simulator']}, {report['simulated_samples']} samples):")
     for test, passed in report["tests"].items():
         _line(f"  {test}: {'passed' if passed else 'FAILED'}")
@@ -85,6 +87,27 @@ def print_report(report: dict[str, Any]) -> None:
     if report["waves"]:
         _line(f"Waves: {report['waves']}")
     _line("Passed." if report["passed"] else "FAILED: " + "; ".join(report["failures"]))
+    if not report["passed"]:
+        _line(f"To reproduce: {report['reproduce']}")
+
+
+def _status(result: dict[str, Any]) -> str:
+    return {0: "passed", 1: "FAILED"}.get(result["exit_status"], "ERROR")
+
+
+def verdict(result: dict[str, Any]) -> str:
+    return f"{_status(result)}: {result['design']}" + (f" ({result['simulator']})" if result["simulator"] else "")
+
+
+def print_regression(regression: dict[str, Any]) -> None:
+    results = regression["results"]
+    rows = ([r["design"], r["simulator"] or "", _status(r), f"{r['seconds']:.1f}"] for r in results)
+    _table(["design", "simulator", "result", "seconds"], rows, ["seconds"])
+    for result in results:
+        if not result["passed"]:
+            _line(f"{verdict(result)}: {result.get('error') or '; '.join(result['failures'])}")
+            _line(f"  To reproduce: {result['reproduce']}")
+    _line(f"{sum(result['passed'] for result in results)} of {len(results)} passed, with seed {regression['seed']}.")
 
 
 def print_results(result: dict[str, Any]) -> None:

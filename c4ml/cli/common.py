@@ -1,0 +1,44 @@
+"""What the commands share: their options, and how results and errors are shown."""
+
+import json
+import sys
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Annotated, Any
+
+import typer
+from typer import Argument, Option
+
+from c4ml.errors import C4mlError
+
+Json = Annotated[bool, Option("--json", help="Print the result as JSON.")]
+Folder = Annotated[Path, Argument(metavar="DIR", help="A folder that `c4ml build` wrote.")]
+Plugins = Annotated[list[Path] | None, Option("--plugin", metavar="FILE.py", help="Run a file that registers ops.")]
+
+
+def say(text: str) -> None:
+    print("".join(c if c.isprintable() else "?" for c in text), file=sys.stderr)
+
+
+def as_user_error(caught: C4mlError | MemoryError) -> C4mlError:
+    return caught if isinstance(caught, C4mlError) else C4mlError("out of memory. Try a longer --interval.")
+
+
+@contextmanager
+def reporting(as_json: bool) -> Iterator[None]:
+    try:
+        yield
+    except (C4mlError, MemoryError) as caught:
+        error = as_user_error(caught)
+        say(f"error: {error}")
+        if as_json:
+            print(json.dumps({"error": str(error), "exit_status": error.exit_status}))
+        raise typer.Exit(error.exit_status) from None
+
+
+def show(result: Any, as_json: bool, printer: Callable[[Any], None]) -> None:
+    if as_json:
+        print(json.dumps(result))
+    else:
+        printer(result)
