@@ -55,6 +55,9 @@ def compile_files(model: ModelProto, options: Options, observe: Observer | None 
     files |= {f"sim/{path.name}": path.read_bytes() for path in sorted(BENCH.glob("*.py"))}
     stimulus = make_stimulus(graph, seed=0, at_least=simulated_samples(graph))
     files["sim/vectors.npz"] = npz_bytes(bench_vectors(graph, stimulus.first(min(simulated_samples(graph), 8))))
-    files["README.md"] = environment().get_template("README.md.j2").render(manifest).encode()
+    data = [path for path in rtl if path.endswith(".hex")]
+    pages = {"README.md": "README.md.j2", f"{options.name}.core": "fusesoc.core.j2", "vivado.tcl": "vivado.tcl.j2"}
+    for path, template in pages.items():
+        files[path] = environment().get_template(template).render(manifest, data=data).encode()
     manifest["files"] = {path: digest(content) for path, content in sorted(files.items())}
     return {MANIFEST: (json.dumps(manifest, indent=1) + "\n").encode(), **files}

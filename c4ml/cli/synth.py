@@ -1,0 +1,58 @@
+"""`c4ml synth`."""
+
+from dataclasses import asdict
+from typing import Annotated, Any
+
+from typer import Option
+
+from c4ml.cli.commands import Folder, Json, Simulator, _reporting, _say, _show, app
+from c4ml.errors import HardwareError
+
+_RESOURCES = {"LUTs": "luts", "FFs": "ffs", "DSPs": "dsps", "RAMs": "rams"}
+
+
+def _print_report(report: dict[str, Any]) -> None:
+    from c4ml.cli.printing import _line, _table
+
+    rows = [[block["name"], *(block[key] or "" for key in _RESOURCES.values())] for block in report["blocks"]]
+    for label, key in (("total", "area"), (report["part"], "capacity")):
+        rows.append([label, *(report[key][resource] for resource in _RESOURCES.values())])
+    _table(["block", *_RESOURCES], rows, list(_RESOURCES))
+    cells = ", ".join(f"{count} {kind}" for kind, count in report["deepest_cells"].items())
+    _line(f"Deepest logic: {report['logic_levels']:g} levels ({cells}).")
+    if blocks := report["critical_blocks"]:
+        through = f", on its way through {' > '.join(blocks)}" * (len(blocks) > 1)
+        _line(f"The {'critical' if report['mhz'] else 'deepest'} path lies in {report['critical_block']}{through}.")
+    for note in report["notes"]:
+        _line(f"Note: {note}")
+    if report["netlist_passed"] is not None:
+        _line(f"The netlist {'passed' if report['netlist_passed'] else 'FAILED'} the design's bench.")
+    clock = f", and runs at {report['mhz']} MHz" * bool(report["mhz"])
+    _line(f"It {'fits' if report['fits'] else 'does not fit'} {report['part']}{clock}.")
+
+
+@app.command()
+def synth(
+    folder: Folder,
+    part: Annotated[
+        str | None,
+        Option(
+            "--part",
+            metavar="PART",
+            help="xc7, ecp5 or ice40, or a part such as ecp5-25k. By default, the design's target.",
+        ),
+    ] = None,
+    route: Annotated[bool, Option(help="Run nextpnr, for the clock.")] = True,
+    check: Annotated[bool, Option("--check", help="Simulate the netlist on the design's vectors.")] = False,
+    sim: Simulator = None,
+    as_json: Json = False,
+) -> None:
+    """Measure area and clock, by Yosys and nextpnr."""
+    import c4ml
+    from c4ml.synthesis.flow import synthesize
+
+    with _reporting(as_json):
+        report = synthesize(c4ml.load(folder)._files, part, route=route, check=check, simulator=sim, say=_say)
+        _show(asdict(report), as_json, _print_report)
+        if report.failures:
+            raise HardwareError(report.failures[0], report)

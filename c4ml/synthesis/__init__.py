@@ -1,0 +1,1 @@
+"""Drive Yosys and nextpnr on a design's files."""

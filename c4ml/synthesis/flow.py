@@ -1,0 +1,135 @@
+"""From a design's files to its area, its clock, and whether its netlist is still right."""
+
+import json
+import re
+import tempfile
+from collections import Counter
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+from c4ml.errors import C4mlError
+from c4ml.folder import MANIFEST
+from c4ml.synthesis.checking import check_netlist, export_script
+from c4ml.synthesis.netlist import Netlist
+from c4ml.synthesis.parts import Area, Part, parts_named
+from c4ml.synthesis.placing import place, port_bits
+from c4ml.synthesis.tools import find_nextpnr, find_yosys, yosys
+
+_COMFORT = 0.8  # of a part's LUTs, above which a family's next part is chosen
+
+
+@dataclass
+class Report:
+    part: str
+    yosys: str
+    area: dict[str, int]
+    capacity: dict[str, int]
+    blocks: list[dict[str, Any]]
+    logic_levels: float
+    deepest_cells: dict[str, int]
+    critical_blocks: list[str]  # along the routed critical path, or else along the deepest logic
+    critical_block: str | None  # the one that holds most of it
+    fits: bool
+    mhz: float | None = None
+    netlist_passed: bool | None = None
+    failures: list[str] = field(default_factory=list)
+    notes: list[str] = field(default_factory=list)
+
+
+def synthesis_script(sources: list[str], top: str, part: Part, primitives: bool = True) -> list[str]:
+    """Without `primitives`, SYNTHESIS is undefined, which chooses their portable twins."""
+    for name in (top, *sources):
+        if not isinstance(name, str) or not re.fullmatch(r"\w[\w./-]*", name, re.ASCII):
+            raise C4mlError(f"{MANIFEST} names {name!r}, which Yosys would misread. Build the design again.")
+    return [
+        "scratchpad -set abc9.verify 0",
+        f"read_verilog -sv{'' if primitives else ' -nosynthesis'} {' '.join(sources)}",
+        f"{part.command} -top {top}",
+        "write_json netlist.json",
+    ]
+
+
+def _roomy(parts: list[Part], area: Area) -> Part:
+    with_margin = area._replace(luts=round(area.luts / _COMFORT))
+    return next((part for part in parts if not part.shortages(with_margin)), parts[-1])
+
+
+def _measured(netlist: Netlist, part: Part, manifest: Mapping[str, Any]) -> Report:
+    estimates = {block["name"]: block.get("luts") for block in manifest.get("blocks", [])}
+    path, shortages = netlist.deepest_path(), part.shortages(netlist.area)
+    return Report(
+        part=part.name,
+        yosys=find_yosys().version or "",
+        area=netlist.area._asdict(),
+        capacity=part.capacity._asdict(),
+        blocks=[
+            {"name": name, **area._asdict(), "estimated_luts": estimates.get(name)}
+            for name, area in netlist.block_areas.items()
+        ],
+        logic_levels=path.levels,
+        deepest_cells=path.cells,
+        critical_blocks=list(dict.fromkeys(path.owners)),
+        critical_block=_commonest(path.owners),
+        fits=not shortages,
+        failures=[f"it needs {', '.join(shortages)} on {part.name}. Try a longer --interval."] * bool(shortages),
+    )
+
+
+def _commonest(owners: list[str]) -> str | None:
+    return Counter(owners).most_common(1)[0][0] if owners else None
+
+
+def _route(report: Report, netlist: Netlist, part: Part, document: dict[str, Any], top: str, folder: Path) -> None:
+    if not part.device:
+        report.notes.append("nextpnr does not place xc7, so there is no clock. Use --part ecp5, or vivado.tcl.")
+    elif (tool := find_nextpnr(part.family.name)).problem:
+        report.notes.append(f"{tool.name} was not found, so there is no clock. To get it: {tool.remedy}.")
+    elif placement := place(tool, part, document, top, folder):
+        owners = [netlist.owners[cell] for cell in placement.path if cell in netlist.owners]
+        report.mhz, report.critical_block = placement.mhz or None, _commonest(owners)
+        report.critical_blocks = list(dict.fromkeys(owners))
+        if port_bits(document["modules"][top]) > part.pins:
+            report.notes.append(f"The ports need more than the {part.pins} pins, so tdata was given none.")
+    else:
+        report.fits = False
+        report.failures.append(f"nextpnr found no room for it on {part.name}. Try a longer --interval.")
+
+
+def synthesize(
+    files: Mapping[str, bytes],
+    part: str | None = None,
+    *,
+    route: bool = True,
+    check: bool = False,
+    simulator: str | None = None,
+    say: Callable[[str], None] = lambda _: None,
+) -> Report:
+    """`part` may be a family, which means its smallest part with room. By default it is the design's target."""
+    manifest = json.loads(files[MANIFEST])
+    top, target = manifest["top"], manifest.get("target", "generic")
+    parts = parts_named(part or ("xc7" if target == "generic" else target))
+    family = parts[0].family
+    script = synthesis_script(manifest["sources"], top, parts[0], primitives=target in ("generic", family.name))
+    with tempfile.TemporaryDirectory(prefix="c4ml-") as scratch:
+        folder = Path(scratch)
+        for name, content in files.items():
+            (folder / name).parent.mkdir(parents=True, exist_ok=True)
+            (folder / name).write_bytes(content)
+        say(f"Synthesizing {top} for {family.name} ...")
+        yosys(script + export_script(family) * check, folder)
+        document = json.loads((folder / "netlist.json").read_text())
+        netlist = Netlist(document["modules"][top], family, [block["name"] for block in manifest.get("blocks", [])])
+        chosen = _roomy(parts, netlist.area)
+        report = _measured(netlist, chosen, manifest)
+        if route and report.fits:
+            if chosen.device:
+                say(f"Placing and routing on {chosen.name} ...")
+            _route(report, netlist, chosen, document, top, folder)
+        if check:
+            say("Simulating the netlist ...")
+            faults = check_netlist(files, family, folder, simulator)
+            report.netlist_passed = not faults
+            report.failures += [f"the netlist fails {fault}" for fault in faults]
+    return report

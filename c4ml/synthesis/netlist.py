@@ -1,0 +1,120 @@
+"""Read a flattened netlist: which block each cell came from, its area, and its deepest logic."""
+
+import re
+from collections import Counter, defaultdict
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from graphlib import TopologicalSorter
+from typing import Any, NamedTuple
+
+from c4ml.synthesis.parts import Area, Family
+
+OUTSIDE = "top"  # the owner of what lies in no block, such as forks
+# A LUT with its routing is one level. A step along a carry chain or through a wide multiplexer is far quicker.
+_LEVELS = {"LUT[1-6](_2)?|SB_LUT4": 1.0, "CARRY4|MUXF[78]|PFUMX|L6MUX21": 0.25, "CCU2C|SB_CARRY": 0.125, "INV": 0.0}
+
+
+class Step(NamedTuple):
+    """One output bit of a cell of logic."""
+
+    cell: str
+    levels: float
+    inputs: list[Any]
+
+
+@dataclass(frozen=True)
+class LogicPath:
+    levels: float
+    cells: dict[str, int]  # how many of each kind
+    owners: list[str]  # the block of each cell, from the path's start
+
+
+def _bits(cell: Mapping[str, Any], direction: str) -> list[int]:
+    ports = (bits for port, bits in cell["connections"].items() if cell["port_directions"][port] == direction)
+    return [bit for bits in ports for bit in bits if isinstance(bit, int)]
+
+
+def _feeding(cell: Mapping[str, Any], port: str, index: int) -> list[Any]:
+    """The inputs that one output bit depends on."""
+    pins = cell["connections"]
+    if cell["type"] == "CARRY4":
+        return [*pins["CI"], *pins["CYINIT"], *pins["S"][: index + 1], *pins["DI"][: index + (port == "CO")]]
+    if cell["type"] == "LUT6_2" and port == "O5":
+        table = int(cell["parameters"]["INIT"], 2)
+        matter = (n for n in range(5) if any((table >> row ^ table >> (row ^ 1 << n)) & 1 for row in range(32)))
+        return [pins[f"I{n}"][0] for n in matter]
+    return _bits(cell, "input")
+
+
+class Netlist:
+    """`module` is the top as Yosys's `write_json` gives it, and `blocks` its instances in the order of the data."""
+
+    def __init__(self, module: Mapping[str, Any], family: Family, blocks: Sequence[str]) -> None:
+        self.family, self.blocks, self.wires = family, blocks, module["netnames"]
+        self.cells = {name: cell for name, cell in module["cells"].items() if not cell["type"].startswith("$")}
+
+    @cached_property
+    def owners(self) -> dict[str, str]:
+        """A cell belongs to the first block that names one of its outputs, or else to that of a cell that it feeds."""
+        rank, first_named = {name: index for index, name in enumerate(self.blocks)}, dict[int, int]()
+        for name, wire in self.wires.items():
+            # Names that Yosys makes up have no `hdlname`, and a `ready` is named first by the block that reads it.
+            path = wire["attributes"].get("hdlname", "").split()
+            if len(path) > 1 and path[0] in rank and not name.endswith((".out_ready", ".clk", ".resetn")):
+                for bit in wire["bits"]:
+                    first_named[bit] = min(first_named.get(bit, len(rank)), rank[path[0]])
+        owners, drivers = dict[str, str](), dict[int, str]()
+        for name, cell in self.cells.items():
+            outputs = _bits(cell, "output")
+            drivers |= dict.fromkeys(outputs, name)
+            if named := [first_named[bit] for bit in outputs if bit in first_named]:
+                owners[name] = self.blocks[min(named)]
+            elif re.match("RAM|TRELLIS_DPR|DP16KD|SB_RAM", cell["type"]) and name.split(".")[0] in rank:
+                owners[name] = name.split(".")[0]
+        for name in (queue := list(owners)):
+            for bit in _bits(self.cells[name], "input"):
+                if bit in drivers and drivers[bit] not in owners:
+                    owners[drivers[bit]] = owners[name]
+                    queue.append(drivers[bit])
+        return {name: owners.get(name, OUTSIDE) for name in self.cells}
+
+    def _area(self, kinds: Counter[str]) -> Area:
+        sizes = self.family.cells.items()
+        found = [(size, n) for kind, n in kinds.items() for pattern, size in sizes if re.fullmatch(pattern, kind)]
+        return Area(*(sum(size[index] * n for size, n in found) for index in range(len(Area._fields))))
+
+    @property
+    def area(self) -> Area:
+        return self._area(Counter(cell["type"] for cell in self.cells.values()))
+
+    @property
+    def block_areas(self) -> dict[str, Area]:
+        kinds: defaultdict[str, Counter[str]] = defaultdict(Counter)
+        for name, cell in self.cells.items():
+            kinds[self.owners[name]][cell["type"]] += 1
+        areas = {block: self._area(kinds[block]) for block in (*self.blocks, OUTSIDE)}
+        return {block: area for block, area in areas.items() if block != OUTSIDE or any(area)}
+
+    def _steps(self) -> Iterator[tuple[int, Step]]:
+        kinds = {cell["type"] for cell in self.cells.values()}
+        levels = {kind: n for kind in kinds for pattern, n in _LEVELS.items() if re.fullmatch(pattern, kind)}
+        for name, cell in self.cells.items():
+            for port, bits in cell["connections"].items() if cell["type"] in levels else ():
+                for index, bit in enumerate(bits if cell["port_directions"][port] == "output" else ()):
+                    holds_luts = cell["type"] == "CCU2C" and port != "COUT"
+                    yield bit, Step(name, 1.0 if holds_luts else levels[cell["type"]], _feeding(cell, port, index))
+
+    def deepest_path(self) -> LogicPath:
+        """Between registers, ports, memories and DSPs."""
+        steps, depth = dict(self._steps()), defaultdict[Any, float](float)
+        for bit in TopologicalSorter({bit: step.inputs for bit, step in steps.items()}).static_order():
+            if bit in steps:
+                depth[bit] = steps[bit].levels + max((depth[source] for source in steps[bit].inputs), default=0.0)
+        end = bit = max(steps, key=depth.__getitem__, default=-1)
+        path = []
+        while bit in steps:
+            path.append(steps[bit].cell)
+            bit = max(steps[bit].inputs, key=depth.__getitem__, default=-1)
+        kinds = Counter(re.sub(r"^LUT.*", "LUT", self.cells[name]["type"]) for name in path)
+        return LogicPath(depth[end], dict(kinds), [self.owners[name] for name in reversed(path)])

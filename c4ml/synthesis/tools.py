@@ -1,0 +1,63 @@
+"""Find and run Yosys and nextpnr: a native build, or else the WebAssembly one from PyPI."""
+
+import os
+import re
+import shutil
+import subprocess
+import sys
+from importlib import metadata
+from pathlib import Path
+
+from c4ml.errors import ToolError
+from c4ml.simulation.tools import Tool, find_tool
+
+_EXTRA = "pip install 'c4ml[pnr]'"
+
+
+def _which(program: str) -> str | None:
+    """A virtual environment's programs are found even if it is not active."""
+    return shutil.which(program, path=os.pathsep.join([*os.get_exec_path(), str(Path(sys.executable).parent)]))
+
+
+def _packaged(name: str, purpose: str) -> Tool:
+    """Its version comes from the package, since a first run compiles for a minute."""
+    if not (path := _which(f"yowasp-{name}")):
+        return Tool(name, purpose, None, None, "not found", _EXTRA)
+    versions = (package.version for package in metadata.distributions(name=f"yowasp-{name}"))
+    return Tool(name, purpose, path, next(versions, "yowasp"), None, _EXTRA)
+
+
+def find_yosys() -> Tool:
+    native = find_tool("yosys")
+    packaged = _packaged("yosys", native.purpose)
+    return packaged if native.problem and not packaged.problem else native
+
+
+def find_nextpnr(family: str) -> Tool:
+    name, purpose = f"nextpnr-{family}", "placement and the clock"
+    return Tool(name, purpose, path, "native", None, _EXTRA) if (path := _which(name)) else _packaged(name, purpose)
+
+
+def synthesis_tools() -> list[Tool]:
+    return [find_yosys(), find_nextpnr("ecp5"), find_nextpnr("ice40")]
+
+
+def run(tool: Tool, arguments: list[str], folder: Path) -> None:
+    """Paths are relative to `folder`, since a WebAssembly tool sees little else."""
+    if tool.problem or not tool.path:
+        raise ToolError(f"no usable {tool.name} ({tool.problem}). To get one: {tool.remedy}, or {_EXTRA}.")
+    try:
+        done = subprocess.run(
+            [tool.path, *arguments], cwd=folder, stdin=subprocess.DEVNULL, capture_output=True, errors="replace"
+        )
+    except OSError as error:
+        raise ToolError(f"cannot run {tool.path}: {error.strerror}. Try `c4ml doctor`.") from None
+    if done.returncode:
+        lines = (done.stdout + done.stderr).strip().splitlines() or [f"exit status {done.returncode}"]
+        cause = next((line for line in lines if re.search(r"\bERROR\b", line)), lines[-1])
+        raise ToolError(f"{tool.name} failed: {cause.strip()[:400]}")
+
+
+def yosys(script: list[str], folder: Path) -> None:
+    (folder / "script.ys").write_text("\n".join(script) + "\n")
+    run(find_yosys(), ["-q", "-s", "script.ys"], folder)
