@@ -107,7 +107,7 @@ def test_an_unknown_part_and_a_name_that_is_a_command_are_refused(tmp_path):
     assert result.exit_code == 2 and "ecp5-25k" in result.stderr
     (tmp_path / "manifest.json").write_text(json.dumps(design.manifest | {"top": "model; stat"}))
     result = synth(tmp_path)
-    assert result.exit_code == 2 and "misread" in result.stderr
+    assert result.exit_code == 2 and "Build the design again" in result.stderr
 
 
 MEMORIES = """

@@ -3,9 +3,10 @@
 from dataclasses import asdict
 from typing import Annotated, Any
 
-from typer import Option
+from typer import Exit, Option
 
-from c4ml.cli.commands import Folder, Json, Simulator, _reporting, _say, _show, app
+from c4ml.cli.commands import app
+from c4ml.cli.common import Folder, Json, reporting, say, show
 from c4ml.errors import HardwareError
 
 _RESOURCES = {"LUTs": "luts", "FFs": "ffs", "DSPs": "dsps", "RAMs": "rams"}
@@ -44,15 +45,16 @@ def synth(
     ] = None,
     route: Annotated[bool, Option(help="Run nextpnr, for the clock.")] = True,
     check: Annotated[bool, Option("--check", help="Simulate the netlist on the design's vectors.")] = False,
-    sim: Simulator = None,
+    sim: Annotated[str | None, Option(metavar="verilator|icarus", help="For --check.")] = None,
     as_json: Json = False,
 ) -> None:
     """Measure area and clock, by Yosys and nextpnr."""
     import c4ml
     from c4ml.synthesis.flow import synthesize
 
-    with _reporting(as_json):
-        report = synthesize(c4ml.load(folder)._files, part, route=route, check=check, simulator=sim, say=_say)
-        _show(asdict(report), as_json, _print_report)
-        if report.failures:
-            raise HardwareError(report.failures[0], report)
+    with reporting(as_json):
+        report = synthesize(c4ml.load(folder)._files, part, route=route, check=check, simulator=sim)
+    show(asdict(report), as_json, _print_report)
+    if report.failures:
+        say(f"error: {report.failures[0]}")
+        raise Exit(HardwareError.exit_status)

@@ -45,7 +45,7 @@ def check_netlist(files: Mapping[str, bytes], family: Family, folder: Path, simu
         vectors = dict(np.load(io.BytesIO(files[_VECTORS])))
     except Exception:  # zipfile, zlib and NumPy each fail in their own way
         raise C4mlError(f"the design's {_VECTORS} is missing or damaged. Build the design again.") from None
-    sources = {"cells.v": cell_models(family, folder), "netlist.v": (folder / "netlist.v").read_bytes()}
+    sources = {"rtl/cells.v": cell_models(family, folder), "rtl/netlist.v": (folder / "netlist.v").read_bytes()}
     manifest = json.loads(files[MANIFEST]) | {"sources": list(sources)}
     samples = len(next(iter(vectors.values())))
     with open_session({**sources, MANIFEST: json.dumps(manifest).encode()}, simulator, 2 * samples) as session:

@@ -1,16 +1,13 @@
 """From a design's files to its area, its clock, and whether its netlist is still right."""
 
 import json
-import re
-import tempfile
 from collections import Counter
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
-from c4ml.errors import C4mlError
-from c4ml.folder import MANIFEST
+from c4ml.simulation.staging import checked_manifest, rtl_files, staged
 from c4ml.synthesis.checking import check_netlist, export_script
 from c4ml.synthesis.netlist import Netlist
 from c4ml.synthesis.parts import Area, Part, parts_named
@@ -40,9 +37,6 @@ class Report:
 
 def synthesis_script(sources: list[str], top: str, part: Part, primitives: bool = True) -> list[str]:
     """Without `primitives`, SYNTHESIS is undefined, which chooses their portable twins."""
-    for name in (top, *sources):
-        if not isinstance(name, str) or not re.fullmatch(r"\w[\w./-]*", name, re.ASCII):
-            raise C4mlError(f"{MANIFEST} names {name!r}, which Yosys would misread. Build the design again.")
     return [
         "scratchpad -set abc9.verify 0",
         f"read_verilog -sv{'' if primitives else ' -nosynthesis'} {' '.join(sources)}",
@@ -104,31 +98,22 @@ def synthesize(
     route: bool = True,
     check: bool = False,
     simulator: str | None = None,
-    say: Callable[[str], None] = lambda _: None,
 ) -> Report:
     """`part` may be a family, which means its smallest part with room. By default it is the design's target."""
-    manifest = json.loads(files[MANIFEST])
+    manifest = checked_manifest(files)
     top, target = manifest["top"], manifest.get("target", "generic")
     parts = parts_named(part or ("xc7" if target == "generic" else target))
     family = parts[0].family
     script = synthesis_script(manifest["sources"], top, parts[0], primitives=target in ("generic", family.name))
-    with tempfile.TemporaryDirectory(prefix="c4ml-") as scratch:
-        folder = Path(scratch)
-        for name, content in files.items():
-            (folder / name).parent.mkdir(parents=True, exist_ok=True)
-            (folder / name).write_bytes(content)
-        say(f"Synthesizing {top} for {family.name} ...")
+    with staged(rtl_files(files)) as folder:
         yosys(script + export_script(family) * check, folder)
         document = json.loads((folder / "netlist.json").read_text())
         netlist = Netlist(document["modules"][top], family, [block["name"] for block in manifest.get("blocks", [])])
         chosen = _roomy(parts, netlist.area)
         report = _measured(netlist, chosen, manifest)
         if route and report.fits:
-            if chosen.device:
-                say(f"Placing and routing on {chosen.name} ...")
             _route(report, netlist, chosen, document, top, folder)
         if check:
-            say("Simulating the netlist ...")
             faults = check_netlist(files, family, folder, simulator)
             report.netlist_passed = not faults
             report.failures += [f"the netlist fails {fault}" for fault in faults]

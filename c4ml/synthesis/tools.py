@@ -1,14 +1,14 @@
 """Find and run Yosys and nextpnr: a native build, or else the WebAssembly one from PyPI."""
 
 import os
-import re
 import shutil
-import subprocess
 import sys
 from importlib import metadata
 from pathlib import Path
 
 from c4ml.errors import ToolError
+from c4ml.simulation import processes
+from c4ml.simulation.progress import Progress
 from c4ml.simulation.tools import Tool, find_tool
 
 _EXTRA = "pip install 'c4ml[pnr]'"
@@ -46,16 +46,10 @@ def run(tool: Tool, arguments: list[str], folder: Path) -> None:
     """Paths are relative to `folder`, since a WebAssembly tool sees little else."""
     if tool.problem or not tool.path:
         raise ToolError(f"no usable {tool.name} ({tool.problem}). To get one: {tool.remedy}, or {_EXTRA}.")
-    try:
-        done = subprocess.run(
-            [tool.path, *arguments], cwd=folder, stdin=subprocess.DEVNULL, capture_output=True, errors="replace"
-        )
-    except OSError as error:
-        raise ToolError(f"cannot run {tool.path}: {error.strerror}. Try `c4ml doctor`.") from None
-    if done.returncode:
-        lines = (done.stdout + done.stderr).strip().splitlines() or [f"exit status {done.returncode}"]
-        cause = next((line for line in lines if re.search(r"\bERROR\b", line)), lines[-1])
-        raise ToolError(f"{tool.name} failed: {cause.strip()[:400]}")
+    with Progress(f"Running {tool.name}") as progress:
+        done = processes.run([tool.path, *arguments], folder, os.environ, tick=progress.show)
+    if done.status:
+        raise ToolError(f"{tool.name} failed: {done.last_words or f'exit status {done.status}'}")
 
 
 def yosys(script: list[str], folder: Path) -> None:
