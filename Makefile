@@ -3,10 +3,12 @@ BIN := $(CURDIR)/.venv/bin
 # conda's folder holds a Python too, so the virtual environment comes first.
 export PATH := $(BIN):$(PATH):$(CURDIR)/.tools/bin
 
+INSTALL := .venv/bin/python -m pip install --quiet --disable-pip-version-check -c constraints.txt
+
 FUZZ_GRAPHS ?= 1000
 FUZZ_SEED ?= 1
 
-.PHONY: setup demo test lint fuzz benchmark clean
+.PHONY: setup demo test lint fuzz bench clean
 
 setup: .venv/installed
 	@"$(BIN)/python" scripts/install_tools.py
@@ -14,7 +16,7 @@ setup: .venv/installed
 .venv/installed: pyproject.toml constraints.txt
 	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and "c4ml needs Python 3.11 or newer: make PYTHON=python3.11")'
 	test -x .venv/bin/pip || $(PYTHON) -m venv .venv
-	.venv/bin/python -m pip install --quiet --disable-pip-version-check -c constraints.txt -e '.[dev]'
+	$(INSTALL) -e '.[dev]'
 	touch $@
 
 demo: setup
@@ -36,10 +38,9 @@ fuzz: setup
 	C4ML_FUZZ_GRAPHS=$(FUZZ_GRAPHS) C4ML_FUZZ_SEED=$(FUZZ_SEED) \
 		"$(BIN)/pytest" -q -n auto --dist worksteal --hypothesis-show-statistics tests/test_random_graphs.py
 
-benchmark: setup
-	"$(BIN)/python" benchmarks/adders.py
-	"$(BIN)/python" benchmarks/vgg.py
-	"$(BIN)/python" benchmarks/area.py
+bench: setup
+	$(INSTALL) -e '.[bench]'
+	"$(BIN)/python" benchmarks/run.py
 
 clean:
 	rm -rf build .hypothesis .mypy_cache .pytest_cache .ruff_cache
