@@ -1,4 +1,4 @@
-"""Tell qonnx where chisel4ml's ops live, without importing qonnx before someone else needs it."""
+"""Tell qonnx where the ops of `c4ml.ops` live, without importing qonnx before someone else needs it."""
 
 import sys
 from collections.abc import Sequence
@@ -7,12 +7,13 @@ from importlib.machinery import ModuleSpec
 from importlib.util import find_spec
 from types import ModuleType
 
-CHISEL4ML_DOMAINS = ("chisel4ml", "chisel4ml.preprocess")
+QONNX_DOMAIN = "qonnx.custom_op.general"
+OWN_OPS = {"FFT_c4ml": "chisel4ml", "FFTreal": "chisel4ml.preprocess", "lmfe": "chisel4ml.preprocess"}  # and domains
 _REGISTRY = "qonnx.custom_op.registry"
 
 
 def _add_aliases(registry: ModuleType) -> None:
-    for domain in CHISEL4ML_DOMAINS:
+    for domain in OWN_OPS.values():
         registry.add_domain_alias(domain, "c4ml.ops")
 
 

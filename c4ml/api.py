@@ -10,7 +10,7 @@ from typing import Any
 import onnx
 from numpy.typing import ArrayLike
 
-from c4ml import blocks  # noqa: F401 (registers the blocks, so that a lowered graph can be read)
+from c4ml import blocks, plugins  # noqa: F401 (both register blocks, so that a lowered graph can be read)
 from c4ml.arith.arrays import Array
 from c4ml.compiler import compile_files, saver
 from c4ml.emit.names import top_name
@@ -107,11 +107,14 @@ def compile(
     ports: Tables = None,
     config: PathLike | None = None,
     save_passes: PathLike | None = None,
+    plugin: PathLike | Sequence[PathLike] | None = None,
 ) -> Design:
     """Compile a path's model, an `onnx.ModelProto` or a wrapper's `.model`. The keywords are `c4ml build`'s options."""
     options = read_options(
         interval, max_dsp, target, top_name(name, model), input_type, output_type, layers, ports, config, noise
     )
+    for path in [plugin] if isinstance(plugin, str | os.PathLike) else plugin or []:
+        plugins.load(path)
     observe = None if save_passes is None else saver(Path(save_passes))
     return Design(compile_files(load_model(model), options, observe))
 

@@ -2,8 +2,8 @@
 
 from pathlib import Path
 
-_PACKAGE = Path(__file__).resolve().parent
-_ROOT = _PACKAGE if (_PACKAGE / "hdl_templates").is_dir() else _PACKAGE.parent
+PACKAGE = Path(__file__).resolve().parent
+_ROOT = PACKAGE if (PACKAGE / "hdl_templates").is_dir() else PACKAGE.parent
 
 TEMPLATES = _ROOT / "hdl_templates"
 BENCH = _ROOT / "sim"

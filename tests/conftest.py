@@ -1,5 +1,7 @@
 import pytest
 
+from c4ml.extension.registry import LINKS, PLUGINS
+
 
 @pytest.fixture(autouse=True, scope="session")
 def private_cache(tmp_path_factory):
@@ -7,3 +9,13 @@ def private_cache(tmp_path_factory):
     with pytest.MonkeyPatch.context() as patch:
         patch.setenv("C4ML_CACHE", str(tmp_path_factory.mktemp("cache")))
         yield
+
+
+@pytest.fixture(autouse=True)
+def private_plugins():
+    """What a test registers ends with it."""
+    saved = dict(PLUGINS), dict(LINKS)
+    yield
+    for table, entries in zip((PLUGINS, LINKS), saved, strict=True):
+        table.clear()
+        table.update(entries)

@@ -12,7 +12,7 @@ import typer
 from typer import Argument, Option
 
 import c4ml
-from c4ml.cli.common import Folder, Json, as_user_error, reporting, say, show
+from c4ml.cli.common import Folder, Json, Plugins, as_user_error, load_plugins, reporting, say, show
 from c4ml.errors import C4mlError, HardwareError
 
 app = typer.Typer(add_completion=False, no_args_is_help=True, rich_markup_mode=None, pretty_exceptions_enable=False)
@@ -49,12 +49,14 @@ def build(
     ] = None,
     config: Annotated[Path | None, Option(metavar="FILE.toml", help="Pins for layers and ports.")] = None,
     save_passes: Annotated[Path | None, Option(metavar="DIR", help="Save the graph after each pass.")] = None,
+    plugin: Plugins = None,
     as_json: Json = False,
 ) -> None:
     """Compile a model to a folder of Verilog."""
     from c4ml.cli.printing import print_design
 
     with reporting(as_json):
+        load_plugins(plugin)
         numerics: dict[str, Any] = {"input_type": input_type, "output_type": output_type, "noise": noise}
         design = c4ml.compile(
             model, interval, target, max_dsp=max_dsp, name=name, config=config, save_passes=save_passes, **numerics
@@ -95,6 +97,7 @@ def verify(
     junit: Annotated[Path | None, Option(metavar="FILE.xml", help="Write the results as JUnit XML.")] = None,
     interval: Interval = None,
     input_type: InputTypes = None,
+    plugin: Plugins = None,
     as_json: Json = False,
 ) -> None:
     """Check the Verilog against the lowered graph, and that against the model."""
@@ -104,11 +107,12 @@ def verify(
     from c4ml.cli.regression import Job, exit_status, run_jobs
 
     given: list[tuple[str, object]] = [("--seed", seed), ("--inputs", inputs), ("--interval", interval)]
-    given += [("--input-type", kind) for kind in input_type or []]
+    given += [("--input-type", kind) for kind in input_type or []] + [("--plugin", path) for path in plugin or []]
     options = [str(word) for pair in given if pair[1] is not None for word in pair]
     simulators: list[str | None] = [*dict.fromkeys(sim)] if sim else [None]
     work = [Job(str(path), name, (*options, *["--waves"] * waves)) for path in designs for name in simulators]
     with reporting(as_json):
+        load_plugins(plugin)
         if junit:
             check_junit_path(junit)
         if len(work) == 1:
@@ -132,6 +136,7 @@ def run(
     inputs: Annotated[list[Path], Argument(metavar="INPUT...", help=".npy, .npz or .wav files.")],
     output: Annotated[Path | None, Option("--output", "-o", metavar="OUT.npy", help="Save the results.")] = None,
     sim: Annotated[str | None, Option(metavar="verilator|icarus", help="By default, the quicker.")] = None,
+    plugin: Plugins = None,
     as_json: Json = False,
 ) -> None:
     """Run the Verilog on your data."""
@@ -139,6 +144,7 @@ def run(
     from c4ml.cli.printing import print_results
 
     with reporting(as_json):
+        load_plugins(plugin)
         design = c4ml.load(folder)
         names = [entry["tensor"] for entry in design.manifest["outputs"]]
         given, labels = read_inputs(inputs, design.manifest, say)
@@ -154,22 +160,25 @@ def run(
 
 
 @app.command()
-def ops(as_json: Json = False) -> None:
+def ops(plugin: Plugins = None, as_json: Json = False) -> None:
     """List the supported ops."""
+    from c4ml.cli.listing import supported_ops
     from c4ml.cli.printing import print_ops
-    from c4ml.frontend.registry import DECOMPOSITIONS
 
-    entries = [{"op": op, "group": entry.group, "limits": entry.limits} for op, entry in sorted(DECOMPOSITIONS.items())]
-    show({"ops": entries}, as_json, print_ops)
+    with reporting(as_json):
+        load_plugins(plugin)
+        show({"ops": supported_ops()}, as_json, print_ops)
 
 
 @app.command()
 def doctor(as_json: Json = False) -> None:
     """Show which tools were found, and how to get the rest."""
     from c4ml.cli.printing import print_tools
-    from c4ml.simulation.tools import find_tools
+    from c4ml.simulation.tools import SIMULATORS, find_tool
+    from c4ml.synthesis.tools import synthesis_tools
 
-    show({"tools": [asdict(tool) for tool in find_tools()]}, as_json, print_tools)
+    tools = [*map(find_tool, SIMULATORS), *synthesis_tools()]
+    show({"tools": [asdict(tool) for tool in tools]}, as_json, print_tools)
 
 
 def main() -> None:

@@ -3,7 +3,7 @@
 import json
 import sys
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, redirect_stdout
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -19,6 +19,15 @@ Plugins = Annotated[list[Path] | None, Option("--plugin", metavar="FILE.py", hel
 
 def say(text: str) -> None:
     print("".join(c if c.isprintable() else "?" for c in text), file=sys.stderr)
+
+
+def load_plugins(paths: list[Path] | None) -> None:
+    if paths:
+        from c4ml import plugins
+
+        with redirect_stdout(sys.stderr):  # standard output may have to hold JSON alone
+            for path in paths:
+                plugins.load(path)
 
 
 def as_user_error(caught: C4mlError | MemoryError) -> C4mlError:

@@ -123,14 +123,9 @@ def print_results(result: dict[str, Any]) -> None:
 
 
 def print_ops(result: dict[str, Any]) -> None:
-    def kind(entry: dict[str, str]) -> tuple[str, str]:
-        return entry["group"], entry["limits"]
+    from c4ml.cli.listing import rows
 
-    groups = groupby(sorted(result["ops"], key=kind), key=kind)
-    _table(
-        ["group", "ops", "limits"],
-        ([group, ", ".join(e["op"] for e in ops), limits] for (group, limits), ops in groups),
-    )
+    _table(["group", "ops", "limits"], ((group, ", ".join(ops), limits) for group, ops, limits in rows(result["ops"])))
     _line("Any other standard op is supported where its operands are constant.")
 
 

@@ -11,7 +11,7 @@ from onnx import ModelProto, NodeProto, TensorProto, numpy_helper
 from c4ml.arith.arrays import Array
 from c4ml.errors import C4mlError, UnsupportedError
 from c4ml.frontend.evaluation import Evaluator
-from c4ml.frontend.registry import DECOMPOSITIONS
+from c4ml.frontend.registry import decomposition_of
 from c4ml.frontend.site import Site, Tensor, Value
 from c4ml.graph import Graph
 from c4ml.graph.graph import blame
@@ -92,8 +92,8 @@ class _Decomposer:
     def _visit(self, node: NodeProto) -> None:
         if self._fold(node):
             return
-        if (decomposition := DECOMPOSITIONS.get(node.op_type)) is None:
-            raise UnsupportedError(f"{node.op_type!r} is not supported. `c4ml ops` lists what is")
+        if (decomposition := decomposition_of(node)) is None:
+            raise UnsupportedError(f"{node.op_type!r} is not supported. `c4ml ops` lists what is; a plug-in adds more")
         on_integers = any(name in self.integers for name in node.input)
         if on_integers and decomposition.integers == "refuses":
             raise UnsupportedError(f"{node.op_type} on an integer tensor is not supported. Cast it to float first")

@@ -1,4 +1,4 @@
-"""Run one node of a user's model, by onnx's reference implementation or by qonnx's."""
+"""Run one node of a user's model, by onnx's reference implementation, by qonnx's, or by its plug-in's."""
 
 import warnings
 from collections.abc import Mapping, Sequence
@@ -10,10 +10,12 @@ from onnx.reference import ReferenceEvaluator
 from qonnx.custom_op.general.intquant import int_quant
 from qonnx.custom_op.registry import getCustomOp
 
+from c4ml._domains import QONNX_DOMAIN
 from c4ml.arith.arrays import Array
 from c4ml.errors import UnsupportedError
+from c4ml.extension.binding import STREAM, Binding
+from c4ml.extension.registry import DOMAIN as PLUGIN_DOMAIN
 from c4ml.frontend.definitions import DEFINITIONS
-from c4ml.frontend.loading import QONNX_DOMAIN
 
 
 def attributes_of(node: NodeProto) -> dict[str, Any]:
@@ -59,6 +61,7 @@ class Evaluator:
         self.opsets = {opset.domain: opset.version for opset in model.opset_import}
         doubles = any(tensor.type.tensor_type.elem_type == TensorProto.DOUBLE for tensor in model.graph.input)
         self.float_type = np.float64 if doubles else np.float32
+        self.constant_names = {tensor.name for tensor in model.graph.initializer}
 
     def run(self, node: NodeProto, inputs: Sequence[Array | None], dtype: Any = np.float64) -> list[Array]:
         """Floats are computed in float64 if any is given so, but a Quant decides in `dtype`."""
@@ -67,6 +70,8 @@ class Evaluator:
         given = [value for value in inputs if value is not None]
         with warnings.catch_warnings(), np.errstate(all="ignore"):
             warnings.simplefilter("ignore")
+            if node.domain == PLUGIN_DOMAIN:
+                return [self._run_plugin(node, inputs)]
             if node.op_type in ("Quant", "IntQuant"):
                 return [np.asarray(_int_quant(node, given, dtype))]
             if node.op_type == "DequantizeLinear":
@@ -79,6 +84,12 @@ class Evaluator:
                 return self._run_custom(node, given)
             # Before opset 14, onnx's batch norm takes a `momentum` attribute to mean that it is training.
             return self._run_standard(node, inputs, opset=15 * (node.op_type == "BatchNormalization"))
+
+    def _run_plugin(self, node: NodeProto, inputs: Sequence[Array | None]) -> Array:
+        streams = [at for at, name in enumerate(node.input) if name and name not in self.constant_names] or [0]
+        operands = [STREAM if at in streams else value for at, value in enumerate(inputs)]
+        binding = Binding(node.op_type, node.doc_string, operands, attributes_of(node))
+        return binding(*(np.asarray(inputs[at]) for at in streams))
 
     def _resize(self, node: NodeProto, inputs: Sequence[Array | None]) -> list[Array]:
         """onnx's reference knows only the newest form, in which an operand that is not used is left out."""
@@ -117,4 +128,5 @@ class Evaluator:
         if node.op_type.startswith("Random") or node.op_type in ("Bernoulli", "Multinomial", "Loop", "Scan", "If"):
             raise UnsupportedError(f"{node.op_type} is not supported. Export the model in evaluation mode, by tracing")
         results = self.run(node, [constants[name] if name else None for name in node.input], self.float_type)
+        self.constant_names.update(node.output)
         return dict(zip(filter(None, node.output), results, strict=False))

@@ -5,18 +5,13 @@ from graphlib import CycleError, TopologicalSorter
 from pathlib import Path
 
 import onnx
-import onnx.inliner
 from onnx import ModelProto
 
-from c4ml._domains import CHISEL4ML_DOMAINS
+from c4ml._domains import QONNX_DOMAIN as QONNX_DOMAIN
 from c4ml.errors import C4mlError
-
-QONNX_DOMAIN = "qonnx.custom_op.general"
-_DOMAINS = {
-    **dict.fromkeys(["", "ai.onnx"], ""),
-    **dict.fromkeys([QONNX_DOMAIN, "onnx.brevitas", "finn.custom_op.general", "finn"], QONNX_DOMAIN),
-    **{domain: domain for domain in CHISEL4ML_DOMAINS},
-}
+from c4ml.frontend.domains import unify_domains
+from c4ml.frontend.expansion import expand_plugins
+from c4ml.frontend.inlining import inline_functions
 
 
 def read_onnx(path: Path) -> ModelProto:
@@ -28,8 +23,11 @@ def read_onnx(path: Path) -> ModelProto:
         raise C4mlError(f"{path} is not a readable ONNX model ({error}). Export the model again.") from None
 
 
-def load_model(source: object) -> ModelProto:
-    """A private, regular copy of a path's model, a ModelProto or a wrapper's `.model`."""
+def load_model(source: object, expand: bool = True) -> ModelProto:
+    """A private, regular copy of a path's model, a ModelProto or a wrapper's `.model`.
+
+    Unless `expand`, nodes that have a plug-in's decomposition stay as they are.
+    """
     if isinstance(source, str | os.PathLike):
         model, label = read_onnx(Path(source)), str(source)
     elif isinstance(given := getattr(source, "model", source), ModelProto):
@@ -38,37 +36,25 @@ def load_model(source: object) -> ModelProto:
     else:
         raise C4mlError(
             f"cannot compile a {type(source).__name__}. Pass the path of an ONNX file, an onnx.ModelProto or a "
-            "ModelWrapper; export a PyTorch module with brevitas.export.export_qonnx first."
+            "ModelWrapper; export a PyTorch module with c4ml.torch.export first."
         )
     if not model.graph.node or not model.graph.output:
         raise C4mlError(f"{label} holds no graph. Export the model again.")
     if model.functions:
-        model = onnx.inliner.inline_local_functions(model)
+        model = inline_functions(model, label)
     _name_nodes(model)
-    _unify_domains(model)
+    unify_domains(model)
     _fix_inputs(model)
     _sort_nodes(model)
+    if expand:
+        expand_plugins(model)
+        unify_domains(model)
     return model
 
 
 def _name_nodes(model: ModelProto) -> None:
     for index, node in enumerate(model.graph.node):
         node.name = node.name or f"{node.op_type}_{index}"
-
-
-def _unify_domains(model: ModelProto) -> None:
-    """qonnx imports whatever module a domain names, so it must never see one that is not listed here."""
-    for node in model.graph.node:
-        if node.domain not in _DOMAINS:
-            raise C4mlError(
-                f"node {node.name!r}: {node.op_type!r} in domain {node.domain!r} is not supported. "
-                "`c4ml ops` lists what is."
-            )
-        node.domain = _DOMAINS[node.domain]
-    versions = {node.domain: 1 for node in model.graph.node} | {"": 13}
-    versions |= {_DOMAINS[opset.domain]: opset.version for opset in model.opset_import if opset.domain in _DOMAINS}
-    del model.opset_import[:]
-    model.opset_import.extend(onnx.helper.make_opsetid(*opset) for opset in sorted(versions.items()))
 
 
 def _fix_inputs(model: ModelProto) -> None:

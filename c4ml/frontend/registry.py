@@ -2,8 +2,13 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import partial
 from typing import Literal
 
+from onnx import NodeProto
+
+from c4ml.extension.registry import BlockPlugin, PointwisePlugin, plugin_of
+from c4ml.frontend.plugged import decompose_plugin
 from c4ml.frontend.site import Site, Tensor
 
 Rule = Callable[[Site], Tensor | list[Tensor]]
@@ -29,3 +34,10 @@ def decomposes(*op_types: str, limits: str = "", integers: Integers = "refuses")
         return rule
 
     return register
+
+
+def decomposition_of(node: NodeProto) -> Decomposition | None:
+    """A plug-in comes first, so that it keeps working when a later release supports its op."""
+    if isinstance(plugin := plugin_of(node), PointwisePlugin | BlockPlugin):
+        return Decomposition(partial(decompose_plugin, plugin), plugin.kind, "", "reads")
+    return DECOMPOSITIONS.get(node.op_type)

@@ -26,12 +26,16 @@ def _stimulus(graph: Graph, given: Mapping[str, Array] | None, seed: int) -> Sti
     return Stimulus(codes, np.concatenate([np.zeros(len(given[graph.inputs[0]]), bool), made.uniform]))
 
 
-def check_model(files: Mapping[str, bytes], graph: Graph, stimulus: Stimulus) -> Comparison:
+def _source(files: Mapping[str, bytes]) -> onnx.ModelProto:
     try:
         source = onnx.load_from_string(files["source.onnx"])
     except Exception:
         raise C4mlError("the design's source.onnx is missing or damaged. Build the design again.") from None
-    return compare_with_model(load_model(source), graph, stimulus)
+    return load_model(source, expand=False)
+
+
+def check_model(files: Mapping[str, bytes], graph: Graph, stimulus: Stimulus) -> Comparison:
+    return compare_with_model(_source(files), graph, stimulus)
 
 
 def _explain(session: Session, graph: Graph, codes: Mapping[str, Array], test: str, failed: Outcome, seed: int) -> str:
@@ -52,7 +56,7 @@ def verify(
     seed: int,
     waves: Path | None,
 ) -> Report:
-    stimulus = _stimulus(graph, given, seed)
+    source, stimulus = _source(files), _stimulus(graph, given, seed)
     count = simulated_samples(graph) + (len(given[graph.inputs[0]]) if given else 0)
     codes, failures, saved = with_stray_bits(graph, stimulus.first(count), seed), list[str](), None
     with open_session(files, simulator, 2 * count) as session:
@@ -62,7 +66,7 @@ def verify(
         for test, outcome in outcomes.items():
             if outcome.faults and not failures:
                 failures.append(_explain(session, graph, codes, test, outcome, seed))
-    comparison = check_model(files, graph, stimulus)
+    comparison = compare_with_model(source, graph, stimulus)
     return Report(
         failures=failures + comparison.failures,
         seed=seed,

@@ -1,0 +1,61 @@
+"""A function of which nothing is known but its value at every code. That is enough for exact bounds."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+import numpy as np
+
+from c4ml.arith.arrays import Array
+from c4ml.arith.expression import Edit, Expression
+from c4ml.arith.functions import Bounds
+
+
+class Values:
+    """A long vector that gives the least and greatest of any run: each is at an end, or where the vector turns."""
+
+    def __init__(self, values: Array) -> None:
+        self.values = values
+        self.whole = bool(np.all(values == np.round(values)))
+        rises = (values[1:] > values[:-1]).astype(np.int8) - (values[1:] < values[:-1])
+        moves = np.flatnonzero(rises)
+        self.turns = moves[1:][rises[moves[1:]] != rises[moves[:-1]]]
+        # Level k holds the extremes of each aligned group of 2**k turns.
+        self.levels = [np.stack([values[self.turns], -values[self.turns]])]
+        while (count := self.levels[-1].shape[1] // 2) > 0:
+            self.levels.append(self.levels[-1][:, : 2 * count].reshape(2, count, 2).min(axis=2))
+
+    def bounds(self, first: Array, last: Array) -> Bounds:
+        ends = self.values[first], self.values[last]
+        least = np.stack([np.minimum(*ends), -np.maximum(*ends)]).reshape(2, -1)
+        start, stop = np.searchsorted(self.turns, first.ravel()), np.searchsorted(self.turns, last.ravel(), "right")
+        for level in self.levels:
+            for odd, group in ((start % 2 == 1, start), (stop % 2 == 1, stop - 1)):
+                taken = odd & (start < stop)
+                least[:, taken] = np.minimum(least[:, taken], level[:, group[taken]])
+            start, stop = (start + 1) // 2, stop // 2
+        return least[0].reshape(first.shape), -least[1].reshape(first.shape)
+
+
+@dataclass(frozen=True, eq=False)
+class Listed(Expression):
+    """`values[code - first + start]`. Each channel has its own stretch of the values."""
+
+    values: Values
+    first: Array
+    start: Array
+
+    def _index(self, codes: Array) -> Array:
+        index = codes - self.first.astype(np.int64) + self.start.astype(np.int64)
+        return np.clip(index, 0, len(self.values.values) - 1)
+
+    def __call__(self, codes: Array) -> Array:
+        return self.values.values[self._index(codes)]
+
+    def bounds(self, low: Array, high: Array) -> Bounds:
+        return self.values.bounds(self._index(low), self._index(high))
+
+    def map(self, edit: Edit) -> Expression:
+        return Listed(self.values, edit(self.first), edit(self.start))
+
+    def kinds(self) -> Iterator[str]:
+        yield "integer" if self.values.whole else "smooth"

@@ -1,0 +1,31 @@
+"""The supported ops, as `c4ml ops` prints them and as docs/ops.md holds them."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from itertools import groupby
+
+from c4ml.extension.registry import LINKS, registered
+from c4ml.frontend.registry import DECOMPOSITIONS
+
+PLUGIN_GROUP = "plug-in"
+
+
+def built_in_ops() -> list[dict[str, str]]:
+    return [{"op": op, "group": entry.group, "limits": entry.limits} for op, entry in sorted(DECOMPOSITIONS.items())]
+
+
+def supported_ops() -> list[dict[str, str]]:
+    entries = [entry for entry in built_in_ops() if entry["op"] not in registered()]
+    for name, plugin in sorted(registered().items()):
+        about = f"{plugin.kind}, from {plugin.origin}" + (f"; {LINKS[name]} in PyTorch" if name in LINKS else "")
+        entries.append({"op": name, "group": PLUGIN_GROUP, "limits": about})
+    return entries
+
+
+def rows(entries: Sequence[Mapping[str, str]]) -> Iterator[tuple[str, list[str], str]]:
+    """Each group, with those of its ops that have the same limits. Plug-ins come last."""
+
+    def kind(entry: Mapping[str, str]) -> tuple[bool, str, str]:
+        return entry["group"] == PLUGIN_GROUP, entry["group"], entry["limits"]
+
+    for (_, group, limits), alike in groupby(sorted(entries, key=kind), key=kind):
+        yield group, [entry["op"] for entry in alike], limits

@@ -1,0 +1,34 @@
+"""The primitives that are known only by their values, which a plug-in's function gives."""
+
+from dataclasses import dataclass
+from functools import cached_property
+from typing import ClassVar
+
+from c4ml.arith.arrays import Array
+from c4ml.extension.binding import Binding
+from c4ml.extension.registry import DOMAIN
+from c4ml.primitives import Primitive
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class Opaque(Primitive):
+    domain: ClassVar[str] = DOMAIN
+
+    call: str
+
+    @cached_property
+    def binding(self) -> Binding:
+        return Binding.from_json(self.call)
+
+    def evaluate(self, *inputs: Array) -> Array:
+        return self.binding(*inputs)
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class OnElements(Opaque):
+    """A function of each element of one tensor."""
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class OnRows(Opaque):
+    """A function of the last axis of its inputs, whose other axes are alike."""

@@ -1,0 +1,119 @@
+"""Lower a block plug-in: put its inputs' codes on one scale and in rows, and hold it to what it declares."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from math import prod
+
+import numpy as np
+
+from c4ml.arith.arrays import Array
+from c4ml.arith.lattice import Grid, common_grid, is_whole
+from c4ml.arith.ranges import Range
+from c4ml.errors import UnsupportedError
+from c4ml.extension.binding import Binding
+from c4ml.extension.block import Plugged, Stream, block_plugin, named_arguments, stream_of
+from c4ml.extension.primitives import OnRows
+from c4ml.lowering.netlist import Netlist, format_of
+from c4ml.lowering.registry import lowers
+from c4ml.lowering.settling import arranged, on_grid, rows_by_arrival, settle
+from c4ml.lowering.view import View, linear
+
+_PROBED_ROWS = 64
+
+
+def _on_whole_numbers(netlist: Netlist, view: View) -> View:
+    if not (is_whole(view.scale) and is_whole(view.offset)):
+        raise UnsupportedError(
+            "its block takes whole numbers. Put a quantizer with a scale of 1 ahead of it, or give the plug-in a degree"
+        )
+    return on_grid(netlist, view, Grid(np.ones(()), np.round(view.scale), np.round(view.offset), exact=True))
+
+
+def _on_one_scale(netlist: Netlist, views: Sequence[View]) -> list[View]:
+    lines = [np.broadcast_arrays(view.scale, view.offset) for view in views]
+    scales, offsets = (np.concatenate([line[part].ravel() for line in lines]) for part in (0, 1))
+    grid = common_grid(scales, offsets, max(view.stream.format.codes.magnitude for view in views), axis=0)
+    ends = np.cumsum([scale.size for scale, _ in lines])
+    parts = zip(views, lines, np.split(grid.factor, ends), np.split(grid.addend, ends), strict=False)
+    return [
+        on_grid(netlist, view, Grid(grid.unit, factor.reshape(scale.shape), addend.reshape(scale.shape), grid.exact))
+        for view, (scale, _), factor, addend in parts
+    ]
+
+
+def _limits(binding: Binding, streams: Sequence[Stream]) -> Range:
+    if (limits := block_plugin(binding).limits) is None:
+        return Range(min(stream.low for stream in streams), max(stream.high for stream in streams))
+    bound = named_arguments(binding, streams)
+    with binding.plugin.running():
+        low, high = limits(*bound.args, **bound.kwargs)
+        return Range(int(low), int(high))
+
+
+def _beat_steps(binding: Binding, streams: Sequence[Stream]) -> Array:
+    """By default the busiest stream moves a beat in each step, inputs come early and the output late."""
+    *inputs, output = streams
+    if (schedule := block_plugin(binding).schedule) is None:
+        steps = max(stream.beats for stream in streams)
+        takes = [np.arange(stream.beats) * steps // stream.beats for stream in inputs]
+        return np.concatenate([*takes, np.arange(1, output.beats + 1) * steps // output.beats - 1])
+    bound = named_arguments(binding, inputs)
+    with binding.plugin.running():
+        lists = [np.array(steps, np.int64).ravel() for steps in schedule(*bound.args, **bound.kwargs)]
+    beats = [stream.beats for stream in streams]
+    if list(map(len, lists)) != beats or any(np.any(np.diff(steps, prepend=-1) <= 0) for steps in lists):
+        raise binding.plugin.error(f"needs a schedule of lists that rise from 0 or more, with the lengths {beats}")
+    return np.concatenate(lists)
+
+
+def _probe(block: Plugged, unit: float, degree: float) -> None:
+    """Find limits or a degree that are plainly wrong, on constant, extreme and random rows."""
+    random, samples, inputs = np.random.default_rng(0), 4 + _PROBED_ROWS // block.rows, list[Array]()
+    for size, low, high in block.takes:
+        codes = random.integers(low, high, (samples, size), endpoint=True)
+        codes[::2] = random.choice([low, high], codes[::2].shape)
+        codes[0], codes[1] = low, high
+        inputs.append(codes)
+    expected = block.evaluate(*inputs) * unit**degree
+    real = block.binding(*(codes.reshape(samples, block.rows, -1) * unit for codes in inputs)).reshape(samples, -1)
+    if np.mean(np.abs(real - expected) > 2.0**-10 * unit**degree + 2.0**-30 * np.abs(expected)) > 0.05:
+        raise block.binding.plugin.error(
+            f"does not have degree {degree:g}: inputs times {unit:g} do not give results times {unit**degree:g}. "
+            "Correct the degree, or leave it out"
+        )
+
+
+@lowers(OnRows)
+def _on_rows(netlist: Netlist, op: OnRows, *given: View) -> View:
+    plugin, rows = block_plugin(op.binding), prod(given[0].shape[:-1])
+    views = [view.moved(lambda array: array.reshape(rows, -1)) for view in given]
+    order = rows_by_arrival(views[0].where)
+    views = [
+        settle(netlist, arranged(netlist, view, np.arange(view.where.size).reshape(rows, -1)[order].ravel()))
+        for view in views
+    ]
+    views = [_on_whole_numbers(netlist, v) for v in views] if plugin.degree is None else _on_one_scale(netlist, views)
+
+    shape = op.evaluate(*(np.zeros((1, *view.shape)) for view in given)).shape[1:]
+    takes = tuple(view.stream.format for view in views)
+    inputs = [stream_of(codes, rows, plugin.parallel) for codes in takes]
+    low, high = (np.full(prod(shape), end, object) for end in _limits(op.binding, inputs))
+    gives = format_of(low, high)
+    block = Plugged(
+        takes=takes,
+        gives=gives,
+        call=op.call,
+        rows=rows,
+        parallel=plugin.parallel,
+        latency=plugin.latency,
+        beat_steps=_beat_steps(op.binding, [*inputs, stream_of(gives, rows, plugin.parallel)]),
+    )
+    unit, degree = views[0].scale.item(), plugin.degree or 0
+    _probe(block, unit, degree)
+    return replace(
+        views[0],
+        stream=netlist.add(block, [view.stream for view in views], low, high),
+        where=np.arange(gives.size).reshape(rows, -1)[np.argsort(order)].reshape(shape),
+        value=linear(unit**degree),
+        accuracy=max(view.accuracy for view in views),
+    )

@@ -1,0 +1,41 @@
+"""qonnx imports whatever module a node's domain names, so it must never see one that is not listed here."""
+
+from onnx import ModelProto, NodeProto, helper
+
+from c4ml._domains import OWN_OPS, QONNX_DOMAIN
+from c4ml.errors import C4mlError
+from c4ml.extension.registry import DOMAIN, missing, name_of, plugin_of
+
+_DOMAINS = {
+    **dict.fromkeys(["", "ai.onnx"], ""),
+    **dict.fromkeys([QONNX_DOMAIN, "onnx.brevitas", "finn.custom_op.general", "finn"], QONNX_DOMAIN),
+    **{domain: domain for domain in OWN_OPS.values()},
+}
+
+
+def is_built_in(domain: str) -> bool:
+    return domain in _DOMAINS
+
+
+def admit(node: NodeProto) -> None:
+    """A plug-in's node also notes where the plug-in came from, for whoever opens the design without it."""
+    if node.domain in _DOMAINS:
+        node.domain = _DOMAINS[node.domain]
+    elif plugin := plugin_of(node):
+        node.domain, node.op_type, node.doc_string = DOMAIN, plugin.name, plugin.origin
+    elif node.domain == DOMAIN:
+        raise missing(node.op_type, node.doc_string)
+    else:
+        raise C4mlError(
+            f"node {node.name!r}: {node.op_type!r} in domain {node.domain!r} is not supported. "
+            f"`c4ml ops` lists what is. If a plug-in registers {name_of(node)!r}, give it with --plugin FILE."
+        )
+
+
+def unify_domains(model: ModelProto) -> None:
+    for node in model.graph.node:
+        admit(node)
+    versions = {node.domain: 1 for node in model.graph.node} | {"": 13}
+    versions |= {_DOMAINS[opset.domain]: opset.version for opset in model.opset_import if opset.domain in _DOMAINS}
+    del model.opset_import[:]
+    model.opset_import.extend(helper.make_opsetid(*opset) for opset in sorted(versions.items()))
