@@ -1,4 +1,4 @@
-"""Graphs of two-input adders with shifts, each node with its exact range."""
+"""Graphs of adders with shifts, each node with its exact range."""
 
 import heapq
 from collections.abc import Iterable, Sequence
@@ -18,17 +18,32 @@ class Term(NamedTuple):
 
 @dataclass(frozen=True)
 class Node:
-    """An input if it has no terms, a negation if it has one, else the sum of two, the first not negated."""
+    """An input if it has no terms, a negation if it has one, else their sum, the first not negated."""
 
     terms: tuple[Term, ...]
     range: Range
     depth: int
     weights: dict[int, int]  # of each input in this node's value
 
+    @property
+    def passed(self) -> int:
+        """The low bits that only the first term has. They need no adder."""
+        if len(self.terms) < 2 or self.terms[0].shift:
+            return 0
+        return min(*(term.shift for term in self.terms[1:]), self.range.bits - 1)
+
+
+def least_depth(terms: float, arity: int) -> int:
+    depth = 0
+    while arity**depth < terms:
+        depth += 1
+    return depth
+
 
 @dataclass
 class AdderGraph:
     inputs: Sequence[Range]
+    arity: int = 2  # the most terms to an adder
     nodes: list[Node] = field(init=False)
     outputs: list[Term | None] = field(default_factory=list)  # None is the constant 0
 
@@ -43,6 +58,31 @@ class AdderGraph:
     def depth(self) -> int:
         return max((self.nodes[term.node].depth for term in self.outputs if term), default=0)
 
+    def top(self, term: Term) -> int:
+        """The bit from which a term is only its sign."""
+        return term.shift + self.nodes[term.node].range.bits
+
+    def busy_bits(self, node: Node) -> int:
+        """The bits of an adder that have more to add than signs and carries."""
+        return max(min(max(map(self.top, node.terms)), node.range.bits) - node.passed, 1)
+
+    def ends_in_signs(self, node: Node) -> bool:
+        """Whether the last busy bit of each term is the same as all those above it."""
+        top = node.passed + self.busy_bits(node)
+        return all(self.nodes[term.node].range.signed or self.top(term) < top for term in node.terms)
+
+    def _extends_a_sign(self, node: Node) -> bool:
+        return any(self.nodes[term.node].range.signed for term in node.terms)
+
+    @property
+    def luts(self) -> int:
+        """One to a busy bit, and one for the signs above them."""
+        return sum(
+            min(node.range.bits - node.passed, self.busy_bits(node) + self._extends_a_sign(node))
+            for node in self.nodes
+            if len(node.terms) > 1
+        )
+
     def _append(self, *terms: Term) -> int:
         weights: dict[int, int] = {}
         for term in terms:
@@ -55,23 +95,33 @@ class AdderGraph:
         self.nodes.append(Node(terms, Range(low, high), depth, weights))
         return len(self.nodes) - 1
 
-    def add(self, one: Term, other: Term) -> Term:
-        """One new adder. The shift and the sign that both terms share stay outside it."""
-        shift, negative = min(one.shift, other.shift), one.negative and other.negative
-        inner = (Term(term.node, term.shift - shift, term.negative != negative) for term in (one, other))
-        return Term(self._append(*sorted(inner, key=lambda term: term.negative)), shift, negative)
+    def add(self, *terms: Term, positive: bool = False) -> Term:
+        """One new adder. The shift and the sign of its lowest term stay outside it, so that term's low bits pass.
+
+        With `positive` the sign stays inside, and one of the terms must be positive.
+        """
+        lowest = min(terms, key=lambda term: (term.shift, term.negative))
+        negative = lowest.negative and not positive
+        inner = (Term(term.node, term.shift - lowest.shift, term.negative != negative) for term in terms)
+        return Term(self._append(*sorted(inner, key=lambda term: (term.negative, term.shift))), lowest.shift, negative)
 
     def add_output(self, terms: Iterable[Term]) -> None:
-        """Sum the terms in the least depth, pairing those of like size so that the adders stay narrow."""
+        """Sum the terms in the least depth, joining those of like size so that the adders stay narrow."""
 
         def entry(term: Term) -> tuple[int, int, Term]:
-            node = self.nodes[term.node]
-            return node.depth, term.shift + node.range.bits, term
+            return self.nodes[term.node].depth, self.top(term), term
 
         heap = sorted(map(entry, terms))
+        positives = sum(not term.negative for *_, term in heap)
+        if heap and not positives:
+            first = heapq.heappop(heap)[2]
+            heapq.heappush(heap, entry(Term(self._append(Term(first.node, 0, True)), first.shift)))
+            positives = 1
         while len(heap) > 1:
-            heapq.heappush(heap, entry(self.add(heapq.heappop(heap)[2], heapq.heappop(heap)[2])))
-        total = heap[0][2] if heap else None
-        if total and total.negative:
-            total = Term(self._append(Term(total.node, 0, True)), total.shift)
-        self.outputs.append(total)
+            # Only the first adder may have spare inputs.
+            group = [heapq.heappop(heap)[2] for _ in range((len(heap) - 2) % (self.arity - 1) + 2)]
+            positives -= sum(not term.negative for term in group)
+            total = self.add(*group, positive=not positives)
+            positives += not total.negative
+            heapq.heappush(heap, entry(total))
+        self.outputs.append(heap[0][2] if heap else None)

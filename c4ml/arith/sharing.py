@@ -1,8 +1,9 @@
-"""Multiply by a constant matrix with few adders, by building each repeated pair of digits once."""
+"""Multiply by a constant matrix with few adders, by building each repeated pattern of digits once."""
 
 import heapq
-from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Iterator, Sequence
+from itertools import chain
 
 import numpy as np
 
@@ -12,9 +13,13 @@ from c4ml.arith.ranges import Range
 
 # Pairs grow with the square of a column's digits, so a tall matrix is solved in bands of about this many.
 _DIGITS_PER_BAND = 128
+_MOST_THIRDS = 4
 
 Digit = tuple[int, int]  # node, shift
 Pair = tuple[int, int, int, bool]  # two nodes, the second's shift less the first's, and whether the signs differ
+Pattern = tuple[Term, ...]
+Place = tuple[int, int, bool]  # of a pattern: the column, and its first term's shift and sign there
+Rank = tuple[int, ...]  # the least is the best
 
 
 def signed_digits(value: int) -> Iterator[tuple[int, bool]]:
@@ -33,11 +38,14 @@ def count_digits(values: Array) -> Array:
 
 
 class _Sharing:
-    """Greedy elimination: the pair that occurs most often becomes an adder, until none occurs twice."""
+    """Greedy elimination: the pattern of digits that saves the most becomes an adder, until none saves any.
 
-    def __init__(self, graph: AdderGraph, columns: int) -> None:
-        self.graph = graph
-        self.columns: list[dict[Digit, bool]] = [{} for _ in range(columns)]
+    A term of depth d takes `arity**d` of its column's `room`, and a column with room can be summed in time.
+    """
+
+    def __init__(self, graph: AdderGraph, room: list[int]) -> None:
+        self.graph, self.room = graph, room
+        self.columns: list[dict[Digit, bool]] = [{} for _ in room]
         self.shifts: defaultdict[int, defaultdict[int, set[int]]] = defaultdict(lambda: defaultdict(set))
         self.counts: defaultdict[Pair, int] = defaultdict(int)
         self.grown: set[Pair] = set()
@@ -64,62 +72,106 @@ class _Sharing:
             self.counts[pair] -= 1
         self.shifts[digit[0]][column].remove(digit[1])
 
-    def _occurrences(self, pair: Pair) -> list[tuple[int, int]]:
-        """The column and the first digit's shift of each occurrence. No two overlap."""
-        first, second, distance, differ = pair
-        found: list[tuple[int, int]] = []
-        for column, shifts in self.shifts[first].items():
-            digits = self.columns[column]
-            for shift in sorted(shifts):
-                overlaps = first == second and (column, shift - distance) in found
-                if digits.get((second, shift + distance)) == (digits[first, shift] != differ) and not overlaps:
-                    found.append((column, shift))
+    def _room_taken(self, pattern: Pattern) -> int:
+        arity, depths = self.graph.arity, [self.graph.nodes[term.node].depth for term in pattern]
+        return int(arity ** (max(depths) + 1) - sum(arity**depth for depth in depths))
+
+    def _usable(self, pattern: Pattern, places: Iterable[Place]) -> list[Place]:
+        """Those that share no digit and that their columns have room for."""
+        taken, used, found = self._room_taken(pattern), defaultdict[int, set[Digit]](set), []
+        for column, shift, negative in places:
+            digits, before = [(term.node, shift + term.shift) for term in pattern], used[column]
+            if before.isdisjoint(digits) and taken * (len(before) // len(pattern) + 1) <= self.room[column]:
+                before.update(digits)
+                found.append((column, shift, negative))
         return found
 
-    def _rank(self, pair: Pair) -> tuple[int, int, int, Pair]:
-        one, other = self.graph.nodes[pair[0]], self.graph.nodes[pair[1]]
-        # Among equals, extending a deep sum saves the most: it spoils the fewest other pairs.
-        return -self.counts[pair], -(one.depth + other.depth), abs(pair[2]), pair
+    def _places(self, pair: Pair) -> list[Place]:
+        first, second, distance, differ = pair
+        places = []
+        for column in sorted(self.shifts[first].keys() & self.shifts[second].keys()):
+            digits = self.columns[column]
+            for shift in sorted(self.shifts[first][column]):
+                if digits.get((second, shift + distance)) == ((negative := digits[first, shift]) != differ):
+                    places.append((column, shift, negative))
+        return places
+
+    def _with_third(self, pattern: Pattern, places: list[Place]) -> Iterator[tuple[Pattern, list[Place]]]:
+        """The pair with each of the digits that most often stand beside it."""
+        beside = [
+            [(node, at - shift, sign != negative) for (node, at), sign in self.columns[column].items()]
+            for column, shift, negative in places
+        ]
+        counts = Counter(chain.from_iterable(beside))
+        for term in pattern:
+            del counts[term]
+        if (most := max(counts.values(), default=0)) > 1:
+            for third in [Term(*third) for third, count in counts.items() if count == most][:_MOST_THIRDS]:
+                yield (*pattern, third), [place for place, near in zip(places, beside, strict=True) if third in near]
+
+    def _best(self, pair: Pair) -> tuple[Rank, Pattern, list[Place]]:
+        pattern, places = (Term(pair[0]), Term(*pair[1:])), self._places(pair)
+        options = [(pattern, places), *(self._with_third(pattern, places) if self.graph.arity > 2 else ())]
+        usable = ((pattern, self._usable(pattern, places)) for pattern, places in options)
+        return min((self._rank(pattern, len(places)), pattern, places) for pattern, places in usable)
+
+    def _rank(self, pattern: Pattern, count: int) -> Rank:
+        """First the terms saved: those that the pattern stands for, less those that its adder could have taken."""
+        graph = self.graph
+        saved = count * (len(pattern) - 1) - (graph.arity - 1)
+        width = max(map(graph.top, pattern)) - min(term.shift for term in pattern)
+        # Among equals, extending a deep sum spoils the fewest other patterns.
+        return -saved, -sum(graph.nodes[term.node].depth for term in pattern), width
 
     def solve(self) -> None:
-        queue: list[tuple[int, int, int, Pair]] = []
+        """A pair waits under the best rank that it might have, and is looked at closely when it comes first."""
+        queue: list[tuple[Rank, int, Pair]] = []
         while True:
             for pair in self.grown:
-                if self.counts[pair] > 1:
-                    heapq.heappush(queue, self._rank(pair))
+                if (count := self.counts[pair]) > 1:
+                    _, *ties = self._rank((Term(pair[0]), Term(*pair[1:])), count)
+                    hope = ((1 - count) * (self.graph.arity - 1), *ties)
+                    heapq.heappush(queue, (hope, count, pair))
             self.grown.clear()
             if not queue:
                 return
-            count, *_, pair = heapq.heappop(queue)
-            if self.counts[pair] != -count:
+            _, count, pair = heapq.heappop(queue)
+            if self.counts[pair] != count:
                 self.grown.add(pair)
-            elif len(occurrences := self._occurrences(pair)) > 1:
-                self._share(pair, occurrences)
+                continue
+            rank, pattern, places = self._best(pair)
+            if rank[0] >= 0:
+                continue
+            if queue and rank > queue[0][0]:
+                heapq.heappush(queue, (rank, count, pair))
+            else:
+                self._share(pattern, places)
+                self.grown.add(pair)
 
-    def _share(self, pair: Pair, occurrences: list[tuple[int, int]]) -> None:
-        first, second, distance, differ = pair
-        total = self.graph.add(Term(first), Term(second, distance, differ))
-        for column, shift in occurrences:
-            negative = self.columns[column][first, shift]
-            self._remove(column, (first, shift))
-            self._remove(column, (second, shift + distance))
-            self.insert(column, Term(total.node, shift + total.shift, negative))
+    def _share(self, pattern: Pattern, places: list[Place]) -> None:
+        total = self.graph.add(*pattern)
+        for column, shift, negative in places:
+            self.room[column] -= self._room_taken(pattern)
+            for term in pattern:
+                self._remove(column, (term.node, shift + term.shift))
+            self.insert(column, Term(total.node, shift + total.shift, negative != total.negative))
 
 
-def shared_adders(weights: Array, inputs: Sequence[Range]) -> AdderGraph:
-    """A graph whose outputs are `x @ weights`."""
-    graph = AdderGraph(inputs)
-    sums: list[list[Term]] = [[] for _ in range(weights.shape[1])]
-    height = np.cumsum(count_digits(weights).mean(axis=1))
+def shared_adders(weights: Array, inputs: Sequence[Range], arity: int = 2, depth: int = 64) -> AdderGraph:
+    """A graph whose outputs are `x @ weights`. Sharing makes none of them deeper than `depth`."""
+    graph, digits = AdderGraph(inputs, arity), count_digits(weights)
+    room = [arity**depth - count for count in digits.sum(axis=0).tolist()]
+    sums: list[list[Term]] = [[] for _ in room]
+    height = np.cumsum(digits.mean(axis=1))
     bands = np.ceil(height / max(height[-1], 1) * np.ceil(height[-1] / _DIGITS_PER_BAND))
     for band in np.unique(bands):
-        sharing = _Sharing(graph, len(sums))
+        sharing = _Sharing(graph, room)
         for row, column in np.argwhere((weights != 0) & (bands == band)[:, None]).tolist():
             for shift, negative in signed_digits(int(weights[row, column])):
                 sharing.insert(column, Term(row, shift, negative))
         sharing.solve()
-        for terms, digits in zip(sums, sharing.columns, strict=True):
-            terms += [Term(*digit, negative) for digit, negative in digits.items()]
+        for terms, left in zip(sums, sharing.columns, strict=True):
+            terms += [Term(*digit, negative) for digit, negative in left.items()]
     for terms in sums:
         graph.add_output(terms)
     return graph

@@ -20,6 +20,7 @@ class LinearMap(Block):
     weight_range: Range
     limits: Array  # [groups, K, 2]: each input's least and greatest code
     shift: int = 0  # low bits to drop, where the sum is too wide for a tensor
+    arity: int = 2  # terms to an adder; three need the primitives of xc7
 
     def evaluate(self, *inputs: Array) -> Array:
         vectors = inputs[0].reshape(-1, *self.weights.shape[:2]).swapaxes(0, 1)

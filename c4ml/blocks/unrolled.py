@@ -6,20 +6,25 @@ from typing import ClassVar
 
 import numpy as np
 
-from c4ml.arith.adders import AdderGraph
+from c4ml.arith.adders import AdderGraph, least_depth
 from c4ml.arith.arrays import ceil_div
 from c4ml.arith.ranges import Range
 from c4ml.arith.sharing import count_digits, shared_adders
-from c4ml.blocks.adder_pipeline import Stage, pipeline_stages, stages_for
+from c4ml.blocks.adder_pipeline import LEVELS_PER_STAGE, Stage, pipeline_stages, stages_for
 from c4ml.blocks.cost import Cost
 from c4ml.blocks.linear_map import LinearMap
 from c4ml.blocks.stream import Layout, Timing
 
+_ROOM_TO_SHARE = 1.25  # a column of so many times its digits could still be summed in its stages
+
 
 @lru_cache(maxsize=32)
-def _solve(weights: bytes, columns: int, inputs: tuple[Range, ...]) -> AdderGraph:
+def _solve(weights: bytes, columns: int, inputs: tuple[Range, ...], arity: int) -> tuple[AdderGraph, list[Stage]]:
     """Each pass reads the block anew from the model, and solving is the slow part of a build."""
-    return shared_adders(np.frombuffer(weights, np.int64).reshape(-1, columns), inputs)
+    matrix = np.frombuffer(weights, np.int64).reshape(-1, columns)
+    stages = stages_for(least_depth(count_digits(matrix).sum(axis=0).max() * _ROOM_TO_SHARE, arity))
+    graph = shared_adders(matrix, inputs, arity, stages * LEVELS_PER_STAGE)
+    return graph, pipeline_stages(graph, max(stages_for(graph.depth), 1))
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
@@ -33,14 +38,18 @@ class Unrolled(LinearMap):
         return tuple(Range(*pair) for pair in self.limits.reshape(-1, 2).tolist())
 
     @cached_property
-    def graph(self) -> AdderGraph:
+    def _solved(self) -> tuple[AdderGraph, list[Stage]]:
         groups, rows, _ = self.weights.shape
         matrix = np.einsum("gkn,gh->gkhn", self.weights, np.eye(groups, dtype=np.int64)).reshape(groups * rows, -1)
-        return _solve(matrix.tobytes(), matrix.shape[1], self.input_ranges)
+        return _solve(matrix.tobytes(), matrix.shape[1], self.input_ranges, self.arity)
 
-    @cached_property
+    @property
+    def graph(self) -> AdderGraph:
+        return self._solved[0]
+
+    @property
     def stages(self) -> list[Stage]:
-        return pipeline_stages(self.graph, max(stages_for(self.graph.depth), 1))
+        return self._solved[1]
 
     @property
     def folding(self) -> str:

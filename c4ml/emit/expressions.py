@@ -42,7 +42,8 @@ def extend_lanes(bus: str, codes: Range, lanes: int, bits: int) -> str:
 def hex_words(values: Array, bits: int) -> list[str]:
     """Each row of `values` as one word, with the first entry in its lowest bits."""
     rows = values.reshape(len(values), -1)
-    planes = np.stack([(rows >> min(bit, 63) & 1).astype(np.uint8) for bit in range(bits)], axis=-1)
+    top = bits if rows.dtype == object else 63
+    planes = np.stack([(rows >> min(bit, top) & 1).astype(np.uint8) for bit in range(bits)], axis=-1)
     packed = np.packbits(planes.reshape(len(rows), -1), axis=1, bitorder="little")[:, ::-1]
     digits = ceil_div(rows.shape[1] * bits, 4)
     return [word.tobytes().hex()[-digits:] for word in packed]

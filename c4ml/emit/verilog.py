@@ -7,7 +7,6 @@ from typing import Any, NamedTuple
 from jinja2 import Environment, FileSystemLoader, StrictUndefined
 
 from c4ml.arith.ranges import Range, index_bits
-from c4ml.blocks.adder_pipeline import LEVELS_PER_STAGE
 from c4ml.blocks.base import Block
 from c4ml.blocks.cost import tile
 from c4ml.blocks.ports import InputPort, OutputPort, Port
@@ -28,7 +27,7 @@ def environment() -> Environment:
     )
     helpers = ("literal", "extract", "extend_lanes", "hex_words", "wide_literal", "numbered", "plain_text")
     templates.globals |= {name: getattr(expressions, name) for name in helpers}
-    templates.globals |= {"Range": Range, "index_bits": index_bits, "tile": tile, "levels_per_stage": LEVELS_PER_STAGE}
+    templates.globals |= {"Range": Range, "index_bits": index_bits, "tile": tile}
     return templates
 
 

@@ -5,6 +5,7 @@ from functools import cache
 
 from c4ml.blocks.base import Block
 from c4ml.blocks.cost import HARD_CELL_LUTS
+from c4ml.blocks.linear_map import LinearMap
 from c4ml.blocks.repack import repack
 from c4ml.blocks.stream import Format, Layout
 from c4ml.graph import Graph
@@ -74,7 +75,13 @@ class _Search:
         return area, {name: replace(block, in_dsps=tuple(counts[name])) for name, block in chosen.items()}
 
 
+def _with_adders(graph: Graph, arity: int) -> Graph:
+    nodes = [replace(n, op=replace(n.op, arity=arity)) if isinstance(n.op, LinearMap) else n for n in graph.nodes]
+    return replace(graph, nodes=nodes)
+
+
 def choose_folding(graph: Graph, options: Options) -> Graph:
+    graph = _with_adders(graph, 3 if options.target == "xc7" else 2)
     network = Network(graph)
     candidates = Candidates(graph, network, options)
     interval = candidates.reachable(graph.interval)
