@@ -61,6 +61,9 @@ def test_a_program_is_compiled_once_for_the_same_verilog(tmp_path, monkeypatch):
 
     assert compiles_and_agrees() == (True, True)
     assert compiles_and_agrees() == (False, True)
+    (entry,) = (tmp_path / "cache").iterdir()
+    entry.write_bytes(entry.read_bytes()[:-99])
+    assert compiles_and_agrees() == (True, True)
     edit(folder / "rtl/top.v", "endmodule", "// changed\nendmodule")
     assert compiles_and_agrees() == (True, True)
     (weights := folder / "rtl/top_dense0_weights_rom.hex").write_text("\n".join(weights.read_text().split()[::-1]))
@@ -69,7 +72,7 @@ def test_a_program_is_compiled_once_for_the_same_verilog(tmp_path, monkeypatch):
 
 def test_the_cache_evicts_its_oldest_entries_and_nothing_else(tmp_path, monkeypatch):
     monkeypatch.setenv("C4ML_CACHE", str(tmp_path))
-    monkeypatch.setattr(cache, "_MOST_BYTES", 15)
+    monkeypatch.setattr(cache, "_MOST_BYTES", 50)
     (program := tmp_path / "mine.sim").write_bytes(b"0123456789")
     keys = [cache.key_of([bytes([number])]) for number in range(3)]
     for age, key in enumerate(keys):

@@ -101,10 +101,10 @@ def verify(
     as_json: Json = False,
 ) -> None:
     """Check the Verilog against the lowered graph, and that against the model."""
-    from c4ml.cli.datafiles import replace_file
     from c4ml.cli.junit import check_junit_path, junit_xml
     from c4ml.cli.printing import print_regression, print_report, verdict
     from c4ml.cli.regression import Job, exit_status, run_jobs
+    from c4ml.files import replace_file
 
     given: list[tuple[str, object]] = [("--seed", seed), ("--inputs", inputs), ("--interval", interval)]
     given += [("--input-type", kind) for kind in input_type or []] + [("--plugin", path) for path in plugin or []]

@@ -1,7 +1,6 @@
 """Read samples from .npy, .npz and .wav files, and write results."""
 
 import io
-import os
 import warnings
 from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
@@ -11,6 +10,7 @@ import numpy as np
 
 from c4ml.arith.arrays import Array
 from c4ml.errors import C4mlError
+from c4ml.files import replace_file
 from c4ml.host import HostPort
 
 Say = Callable[[str], None]
@@ -105,17 +105,3 @@ def write_outputs(path: Path, outputs: Mapping[str, Array]) -> None:
 
     np.save(single := io.BytesIO(), next(iter(outputs.values())))
     replace_file(path, npz_bytes(outputs) if path.suffix.lower() == ".npz" else single.getvalue())
-
-
-def replace_file(path: Path, content: bytes) -> None:
-    """It appears whole or not at all."""
-    partial = path.with_name(f".{path.name}.{os.getpid()}")
-    try:
-        path.parent.mkdir(parents=True, exist_ok=True)
-        try:
-            partial.write_bytes(content)
-            partial.replace(path)
-        finally:
-            partial.unlink(missing_ok=True)
-    except OSError as error:
-        raise C4mlError(f"cannot write {path}: {error.strerror}. Choose a place that can be written.") from None

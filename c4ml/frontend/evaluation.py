@@ -20,6 +20,8 @@ from c4ml.frontend.definitions import DEFINITIONS
 
 def attributes_of(node: NodeProto) -> dict[str, Any]:
     def plain(value: Any) -> Any:
+        if isinstance(value, list):
+            return list(map(plain, value))
         if isinstance(value, bytes):
             return value.decode(errors="replace")
         return numpy_helper.to_array(value) if isinstance(value, TensorProto) else value

@@ -3,7 +3,6 @@
 import hashlib
 import os
 import re
-import shutil
 import tempfile
 from collections.abc import Iterable
 from contextlib import suppress
@@ -27,11 +26,16 @@ def holds(key: str) -> bool:
 
 
 def fetch(key: str, destination: Path) -> bool:
-    """A copy, since another process may evict the entry."""
+    """A copy, since another process may evict the entry. One that is damaged counts as absent."""
     try:
-        shutil.copy(entry := _folder() / f"{key}.sim", destination)
+        content = (entry := _folder() / f"{key}.sim").read_bytes()
     except OSError:
         return False
+    digest, program = content[:32], content[32:]
+    if digest != hashlib.sha256(program).digest():
+        return False
+    destination.write_bytes(program)
+    destination.chmod(0o700)
     with suppress(OSError):
         entry.touch()
     return True
@@ -40,9 +44,11 @@ def fetch(key: str, destination: Path) -> bool:
 def store(key: str, program: Path) -> None:
     """An entry appears whole. A cache that cannot be written only costs time."""
     with suppress(OSError):
+        content = program.read_bytes()
         (folder := _folder()).mkdir(mode=0o700, parents=True, exist_ok=True)
         with tempfile.TemporaryDirectory(dir=folder) as scratch:
-            os.replace(shutil.copy(program, scratch), folder / f"{key}.sim")
+            (partial := Path(scratch, key)).write_bytes(hashlib.sha256(content).digest() + content)
+            partial.replace(folder / f"{key}.sim")
         _evict(folder)
 
 

@@ -46,8 +46,8 @@ def _build_commands(tool: Tool, module: str, sources: list[str], waves: bool) ->
 class Driver:
     """One design on one simulator."""
 
-    def __init__(self, files: Mapping[str, bytes], tool: Tool, waves: str | None) -> None:
-        self.manifest, self.tool = checked_manifest(files), tool
+    def __init__(self, files: Mapping[str, bytes], tool: Tool, waves: str | None, build_seconds: float | None) -> None:
+        self.manifest, self.tool, self.build_seconds = checked_manifest(files), tool, build_seconds
         self.inputs, self.outputs = ([HostPort(e) for e in self.manifest[side]] for side in ("inputs", "outputs"))
         self.waves = waves and ("vcd" if tool.name == "verilator" else waves)  # its FST needs more libraries
         top = self.manifest["top"]
@@ -66,9 +66,10 @@ class Driver:
         recipe = repr((self.tool.version, os.uname().machine, self.commands)).encode()
         return cache.key_of([recipe, *(text for name, text in sorted(self.files.items()) if not name.endswith(".hex"))])
 
-    def _build(self, folder: Path, seconds: float | None) -> None:
+    def _build(self, folder: Path) -> None:
         if cache.fetch(self.key, folder / _PROGRAM):
             return
+        seconds = self.build_seconds
         variables = environment_for(self.tool) | {"MAKEFLAGS": f"-j{min(os.cpu_count() or 1, 4)}"}
         if shutil.which("ccache", path=variables["PATH"]):  # most of a small build is Verilator's own library
             variables.setdefault("OBJCACHE", "ccache")
@@ -83,10 +84,6 @@ class Driver:
                         "Try `c4ml doctor`, or the other simulator."
                     )
         cache.store(self.key, folder / _PROGRAM)
-
-    def build(self, seconds: float | None = None) -> None:
-        with staged(self.files) as folder:
-            self._build(folder, seconds)
 
     def _execute(self, folder: Path, samples: int, seconds: float | None) -> int:
         patience = 4 * (int(self.manifest["latency_cycles"]) + int(self.manifest["interval_cycles"])) + 1000
@@ -115,7 +112,7 @@ class Driver:
         samples = len(codes[self.inputs[0].tensor])
         beats = {f"{port.name}.in": port.pack(codes[port.tensor])[:, ::-1].tobytes() for port in self.inputs}
         with staged(self.files | beats) as folder:
-            self._build(folder, None)
+            self._build(folder)
             cycles = self._execute(folder, samples, seconds)
             if waves:
                 waves = Path(shutil.move(folder / f"waves.{self.waves}", waves.with_suffix(f".{self.waves}")))
@@ -141,15 +138,21 @@ def _received(port: HostPort, text: str, samples: int) -> Array:
 class Simulation:
     """Chooses the simulator for each run of a design: Verilator, unless compiling would take longer than it saves."""
 
-    def __init__(self, files: Mapping[str, bytes], waves: str | None = None) -> None:
-        self.files, self.waves, self.manifest = files, waves, checked_manifest(files)
+    def __init__(
+        self, files: Mapping[str, bytes], waves: str | None = None, build_seconds: float | None = None
+    ) -> None:
+        """`waves` is "fst" or "vcd"."""
+        self.files, self.manifest = files, checked_manifest(files)
+        self.waves, self.build_seconds = waves, build_seconds
         self.drivers: dict[str | None, Driver] = {}
         self.cycles_so_far = 0
 
     def driver(self, name: str | None) -> Driver:
         """Without a name, Verilator's if there is one."""
         if name not in self.drivers:
-            self.drivers[name] = Driver(self.files, choose_simulator(name, long_run=True), self.waves)
+            self.drivers[name] = Driver(
+                self.files, choose_simulator(name, long_run=True), self.waves, self.build_seconds
+            )
         return self.drivers[name]
 
     def quickest(self, samples: int) -> Driver:
@@ -159,6 +162,9 @@ class Simulation:
             return fastest
         return self.driver("icarus") if "icarus" in self.drivers or not find_tool("icarus").problem else fastest
 
-    def run(self, codes: Mapping[str, Array], name: str | None) -> Run:
+    def run(
+        self, codes: Mapping[str, Array], name: str | None, seconds: float | None = None, waves: Path | None = None
+    ) -> Run:
+        """`waves` is where to leave the waveform, but for the suffix."""
         driver = self.quickest(len(next(iter(codes.values())))) if name is None else self.driver(name)
-        return driver.run(codes, None, None)
+        return driver.run(codes, seconds, waves)
