@@ -8,7 +8,12 @@ from importlib.util import find_spec
 from types import ModuleType
 
 QONNX_DOMAIN = "qonnx.custom_op.general"
-OWN_OPS = {"FFT_c4ml": "chisel4ml", "FFTreal": "chisel4ml.preprocess", "lmfe": "chisel4ml.preprocess"}  # and domains
+OWN_OPS = {  # and their domains
+    "FFT_c4ml": "chisel4ml",
+    "FFTreal": "chisel4ml.preprocess",
+    "lmfe": "chisel4ml.preprocess",
+    "LogMelSpectrogram": "c4ml.ops",
+}
 _REGISTRY = "qonnx.custom_op.registry"
 
 

@@ -1,6 +1,10 @@
+from importlib.util import find_spec
+
 import pytest
 
 from c4ml.extension.registry import LINKS, PLUGINS
+
+collect_ignore = [] if find_spec("torch") else ["pytorch"]
 
 
 @pytest.fixture(autouse=True, scope="session")

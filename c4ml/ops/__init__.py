@@ -2,5 +2,6 @@
 
 from c4ml.ops.fft import FFT_c4ml, FFTreal
 from c4ml.ops.lmfe import lmfe
+from c4ml.ops.log_mel import LogMelSpectrogram
 
-custom_op = {"FFT_c4ml": FFT_c4ml, "FFTreal": FFTreal, "lmfe": lmfe}
+custom_op = {"FFT_c4ml": FFT_c4ml, "FFTreal": FFTreal, "lmfe": lmfe, "LogMelSpectrogram": LogMelSpectrogram}

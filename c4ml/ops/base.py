@@ -1,4 +1,4 @@
-"""What chisel4ml's preprocessing ops have in common."""
+"""What the ops with a float result have in common."""
 
 from typing import Any
 

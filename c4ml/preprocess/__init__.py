@@ -1,0 +1,1 @@
+"""chisel4ml's PyTorch layers, where its scripts import them from."""
