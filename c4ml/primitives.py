@@ -129,15 +129,51 @@ class Reduce(Primitive):
         return getattr(np, self.function)(inputs[0], axis=-1).astype(float)
 
 
+def _complex(parts: Array) -> Array:
+    return parts @ np.array([1, 1j])[: parts.shape[-1]]
+
+
 @dataclass(frozen=True, eq=False, kw_only=True)
 class Fourier(Primitive):
-    """The forward DFT of [..., N, parts]. One part is a real number, and two are a complex one."""
+    """The DFT of [..., N, parts] as [..., N, 2], never normalised. One part is a real number, and two a complex one."""
 
-    parts: int  # of the result
+    inverse: bool = False
 
     def evaluate(self, *inputs: Array) -> Array:
-        spectrum = np.fft.fft(inputs[0] @ np.array([1, 1j])[: inputs[0].shape[-1]])
-        return np.stack([spectrum.real, spectrum.imag][: self.parts], axis=-1)
+        spectrum = np.fft.ifft(_complex(inputs[0]), norm="forward") if self.inverse else np.fft.fft(_complex(inputs[0]))
+        return np.stack([spectrum.real, spectrum.imag], axis=-1)
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class RealFourier(Fourier):
+    """The DFT of [..., N, 1] as [..., N / 2 + 1, 2], for an even N, or its inverse."""
+
+    def evaluate(self, *inputs: Array) -> Array:
+        if self.inverse:
+            return np.fft.irfft(_complex(inputs[0]), norm="forward")[..., None]
+        spectrum = np.fft.rfft(inputs[0][..., 0])
+        return np.stack([spectrum.real, spectrum.imag], axis=-1)
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class Magnitude(Primitive):
+    """Of the complex number whose parts are the two inputs."""
+
+    def evaluate(self, *inputs: Array) -> Array:
+        return np.hypot(*inputs)
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class Angle(Primitive):
+    """`signs * atan2(|y|, |x|) + offsets` of the inputs x and y. The tables go by the signs of x and of y, from -1."""
+
+    signs: Array
+    offsets: Array
+
+    def evaluate(self, *inputs: Array) -> Array:
+        x, y = inputs
+        sector = tuple(1 + (part > 0).astype(int) - (part < 0) for part in inputs)
+        return self.signs[sector] * np.arctan2(np.abs(y), np.abs(x)) + self.offsets[sector]
 
 
 custom_op = custom_ops(__name__)

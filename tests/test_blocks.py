@@ -36,8 +36,19 @@ def digit_serial_dense():
     return c4ml.compile(net.model(net.dense(net.input(1, 12, bits=11), 10)), interval=3)
 
 
-def fft_with_both_kinds_of_twiddle():
-    return c4ml.compile(complex_fft(128))
+def fft_at_two_samples_to_a_clock():
+    return c4ml.compile(complex_fft(32, bits=10), interval=16)
+
+
+def short_time_magnitudes():
+    net = Net()
+    signal = net.op("Pad", net.input(1, 60, 1, bits=8), ints(0, 15, 0, 0, 15, 0), mode="reflect")
+    spectrum = net.op("STFT", signal, np.int64(12), np.hanning(30))
+    return c4ml.compile(net.model(net.quant(net.op("ReduceL2", spectrum, ints(-1), keepdims=0), 8, signed=0)))
+
+
+def memory_based_fft():
+    return c4ml.compile(complex_fft(64, bits=10), interval=500)
 
 
 def log_mel_energies():
@@ -89,8 +100,10 @@ DESIGNS = {
     xnor_dense: {"dense"},
     unrolled_dense: {"unrolled"},
     digit_serial_dense: {"serial"},
-    fft_with_both_kinds_of_twiddle: {"fft", "bit_reverse"},
-    log_mel_energies: {"select", "combine", "banded", "logarithm"},
+    fft_at_two_samples_to_a_clock: {"fft", "bit_reverse"},
+    short_time_magnitudes: {"frames", "fft", "untangle", "polar"},
+    memory_based_fft: {"iterative_fft"},
+    log_mel_energies: {"untangle", "combine", "banded", "logarithm"},
     convolution_and_pool: {"window", "reduce", "threshold"},
     skip_connection: {"table", "combine", "merge", "fifo"},
     moves: {"reorder", "select"},

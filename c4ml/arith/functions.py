@@ -37,6 +37,17 @@ class Function:
         return low, high
 
 
+@dataclass(frozen=True)
+class Wave(Function):
+    """A sinusoid that peaks at its one turn."""
+
+    def bounds(self, first: Bounds, *others: Bounds) -> Bounds:
+        start, end = ((limit - self.turns[0]) / (2 * np.pi) for limit in first)
+        peak, dip = (np.floor(end - shift) >= start - shift for shift in (0.0, 0.5))
+        one, other = map(self, first)
+        return np.where(dip, -1.0, np.minimum(one, other)), np.where(peak, 1.0, np.maximum(one, other))
+
+
 def _erf(x: Array) -> Array:
     return np.vectorize(math.erf, otypes=[float])(x)
 
@@ -60,6 +71,7 @@ FUNCTIONS = {
     "round": Function(lambda x: np.round(snap(x)), "integer"),
     "sign": Function(lambda x: np.sign(snap(x)), "integer"),
     "positive": Function(lambda x: (snap(x) > 0) * 1.0, "integer"),
+    "isnan": Function(lambda x: np.isnan(x) * 1.0, "integer"),
     "mul": Function(np.multiply),
     "square": Function(np.square, turns=(0,)),
     "pow": Function(np.power, turns=(0,)),
@@ -69,6 +81,9 @@ FUNCTIONS = {
     "log": Function(np.log),
     "log2": Function(np.log2),
     "erf": Function(_erf),
+    "atan": Function(np.arctan),
+    "cos": Wave(np.cos, turns=(0,)),
+    "sin": Wave(np.sin, turns=(math.pi / 2,)),
     "tanh": Function(np.tanh),
     "sigmoid": Function(lambda x: 1 / (1 + np.exp(-x))),
     "softplus": Function(_softplus),

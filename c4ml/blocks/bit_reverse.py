@@ -1,12 +1,12 @@
 """Put an FFT's bins in natural order, in one frame of memory."""
 
 from collections.abc import Collection, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import ClassVar
 
 import numpy as np
 
-from c4ml.arith.arrays import Array, bit_reversal
+from c4ml.arith.arrays import Array, bit_reversal, ceil_div
 from c4ml.blocks.base import Block
 from c4ml.blocks.cost import Cost, Memory
 from c4ml.blocks.gather import Mover
@@ -18,6 +18,7 @@ class BitReverse(Mover):
     template: ClassVar[str] = "bit_reverse"
 
     points: int
+    lanes: int = 1  # half a sample, or a power of two of them whose square is at most `points`
 
     @property
     def parts(self) -> int:
@@ -37,22 +38,37 @@ class BitReverse(Mover):
 
     @property
     def out_layout(self) -> Layout:
-        return Layout(self.parts, self.parts)
+        return Layout(self.lanes, self.lanes)
+
+    @property
+    def banks(self) -> int:
+        return max(self.lanes // self.parts, 1)
+
+    @property
+    def beats(self) -> int:
+        return self.points * self.parts // self.lanes
+
+    @property
+    def cycles(self) -> int:
+        return self.beats * self.periods
 
     @property
     def lookahead(self) -> int:
-        """The furthest that an output lies ahead of its place in the input."""
-        return int(np.max(bit_reversal(self.points) - np.arange(self.points)))
+        """The most beats by which an output lies ahead of its place in the input."""
+        return int(np.max(self.pattern.reshape(self.beats, -1).max(axis=1) // self.lanes - np.arange(self.beats)))
 
     def timing(self) -> Timing:
-        beats = np.arange(self.points)
-        needs, admits = np.maximum(beats - self.lookahead, 0), beats + 1 - self.points
-        return Timing(self.points, (needs,), (admits,), beats, 1, 1, lead=1).repeated(self.periods)
+        beats = np.arange(self.beats)
+        needs, admits = np.maximum(beats - self.lookahead, 0), beats + 1 - self.beats
+        return Timing(self.beats, (needs,), (admits,), beats, 2, 2, lead=1).repeated(self.periods)
 
     def cost(self) -> Cost:
-        return Cost(5 * self.points.bit_length(), (Memory(self.points, self.out_width, writable=True),))
+        banks = Memory(self.beats, self.out_width // self.banks, writable=True, copies=self.banks)
+        crossbars = 2 * self.out_width * ceil_div(self.banks.bit_length() - 1, 2)
+        return Cost((3 + self.banks) * self.beats.bit_length() + crossbars, (banks,))
 
     def foldings(self, interval: int, neighbours: Collection[Layout]) -> Iterator[Block]:
-        yield self
-        if self.cycles > interval:
+        counts = [1, *(self.parts << log for log in range((self.points.bit_length() + 1) // 2))]
+        yield from (replace(self, lanes=lanes) for lanes in dict.fromkeys(counts))
+        if replace(self, lanes=counts[-1]).cycles > interval:
             yield from self.shuffles(interval, needed=True)

@@ -1,5 +1,7 @@
-"""The radix-2² single-path delay-feedback FFT: one sample to a clock, bins in bit-reversed order."""
+"""The pipelined FFT: delay-feedback stages, from half a sample to many samples to a clock."""
 
+from abc import abstractmethod
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from typing import ClassVar
@@ -7,79 +9,111 @@ from typing import ClassVar
 import numpy as np
 
 from c4ml.arith.arrays import Array
-from c4ml.arith.fft import Butterfly, FftPlan, Rotator, octant_table, twiddles
+from c4ml.arith.fft import Pass, Stage, bin_order, size_stages, transform
 from c4ml.blocks.base import Block
-from c4ml.blocks.cost import Cost, Memory, general_multipliers
+from c4ml.blocks.cost import Cost
+from c4ml.blocks.fft_stages import Unit, share_out, unit_for
+from c4ml.blocks.rotation import LEAD, total_cost
 from c4ml.blocks.stream import Layout, Timing
-
-ROTATOR_STAGES = 4
-DIRECT_TWIDDLES = 64  # up to here a table of every twiddle is smaller than an octant and its unfolding
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
-class Fft(Block):
-    template: ClassVar[str] = "fft"
+class Transform(Block):
+    """The DFT of frames of complex samples, with no normalisation in either direction."""
 
     magnitudes: Array  # the most that each sample of a frame can be
-    fractions: tuple[int, ...]
-    shifts: tuple[int, ...]
-    in_parts: int
-    out_parts: int
+    passes: tuple[Pass, ...]
+    inverse: bool
+    multipliers: int  # to a complex product, 3 or 4
+    lift: int = 0  # the bits by which the input moves up first
+    lanes: int = 2
+
+    @property
+    @abstractmethod
+    def bins(self) -> Array:
+        """The bin at each place of a frame's result."""
 
     @property
     def points(self) -> int:
         return len(self.magnitudes)
 
     @property
-    def plan(self) -> FftPlan:
-        return FftPlan(self.points, self.fractions, self.shifts)
-
-    @cached_property
-    def stages(self) -> list[Butterfly | Rotator]:
-        return self.plan.widths(self.takes[0].codes, self.magnitudes)[0]
+    def frames(self) -> int:
+        return self.takes[0].size // (2 * self.points)
 
     @property
-    def rotators(self) -> list[Rotator]:
-        return [stage for stage in self.stages if isinstance(stage, Rotator)]
+    def radices(self) -> list[int]:
+        return [step.radix for step in self.passes]
 
-    def twiddle_table(self, rotator: Rotator) -> Array:
-        """[words, 2]: every twiddle of a short rotator, or the first octant's cosines and sines of a long one."""
-        table = twiddles if rotator.span <= DIRECT_TWIDDLES else octant_table
-        return np.stack(table(rotator.span, rotator.fraction), axis=1)
+    @property
+    def gain(self) -> int:
+        return self.lift + sum(step.gain for step in self.passes)
+
+    @property
+    def in_bits(self) -> int:
+        return max(self.takes[0].codes.signed_bits, 2) + self.lift
+
+    @cached_property
+    def _sized(self) -> tuple[list[Stage], float]:
+        return size_stages(self.passes, self.in_bits, self.magnitudes * 2.0**self.lift, self.inverse)
+
+    @property
+    def stages(self) -> list[Stage]:
+        return self._sized[0]
+
+    @property
+    def largest_bin(self) -> float:
+        return self._sized[1]
 
     def evaluate(self, *inputs: Array) -> Array:
-        x = inputs[0].reshape(-1, self.points, self.in_parts)
-        spectrum = self.plan.transform(x[..., 0], x[..., -1] * (self.in_parts - 1))
-        return np.stack(spectrum[: self.out_parts], axis=-1).reshape(len(inputs[0]), -1)
+        spectra = transform(self.stages, inputs[0].reshape(-1, self.points, 2) << self.lift)
+        return spectra[:, np.argsort(bin_order(self.radices))[self.bins]].reshape(len(inputs[0]), -1)
 
     @property
     def formula(self) -> str:
-        part, unit = ("the real part of " if self.out_parts == 1 else ""), sum(self.shifts) - sum(self.fractions)
-        return f"y = {part}the {self.points}-point DFT of x, times 2**{-unit}, in bit-reversed order"
+        return f"y = the {self.points}-point {'inverse ' * self.inverse}DFT of x, times 2**{self.gain}"
 
     @property
     def in_layouts(self) -> tuple[Layout, ...]:
-        return (Layout(self.in_parts, self.in_parts),)
+        return (self.out_layout,)
 
     @property
     def out_layout(self) -> Layout:
-        return Layout(self.out_parts, self.out_parts)
+        return Layout(self.lanes, self.lanes)
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class Fft(Transform):
+    template: ClassVar[str] = "fft"
+
+    @property
+    def bins(self) -> Array:
+        return bin_order(self.radices)
+
+    @property
+    def formula(self) -> str:
+        return f"{super().formula}, in the digit-reversed order of the radices {', '.join(map(str, self.radices))}"
 
     @property
     def folding(self) -> str:
-        return f"points={self.points}"
+        return f"points={self.points} lanes={self.lanes}"
+
+    @cached_property
+    def units(self) -> list[Unit]:
+        return [unit_for(stage, self.lanes, self.multipliers) for stage in self.stages]
+
+    @property
+    def unit_dsps(self) -> list[Sequence[int]]:
+        return share_out(self.in_dsps, self.units)
+
+    @property
+    def cycles(self) -> int:
+        return self.gives.size // self.lanes
 
     def timing(self) -> Timing:
-        beats, depth = np.arange(self.points), len(self.stages) + (ROTATOR_STAGES - 1) * len(self.rotators)
-        frame = Timing(self.points, (beats * 0,), (beats + 1 - self.points,), beats, depth, holds=1)
-        return frame.repeated(self.gives.size // self.points // self.out_parts)
+        beats = np.arange(2 * self.points // self.lanes)
+        depth = (self.lanes == 1) + sum(unit.latency for unit in self.units) + LEAD + 1 - int(beats[-1])
+        return Timing(len(beats), (beats * 0,), (beats - beats[-1],), beats, depth, holds=1).repeated(self.frames)
 
     def cost(self) -> Cost:
-        memories = [
-            Memory(stage.delay, (2 if index else self.in_parts) * stage.out_bits, writable=True)
-            if isinstance(stage, Butterfly)
-            else Memory(len(self.twiddle_table(stage)), 2 * (stage.fraction + 1))
-            for index, stage in enumerate(self.stages)
-        ]
-        multipliers = tuple(general_multipliers(r.in_bits + 1, r.fraction + 2, sets=3) for r in self.rotators)
-        return Cost(sum(6 * stage.out_bits for stage in self.stages), tuple(memories), multipliers)
+        return total_cost(self.out_width + 6, *(unit.cost() for unit in self.units))

@@ -50,12 +50,27 @@ class Rescale(Search):
         return Range.of(self.slopes)
 
     @property
-    def intercept_range(self) -> Range:
-        return Range.of(self.intercepts)
+    def rounds_by_adding(self) -> bool:
+        """Half a step then goes into the intercept, and a tie clears the last bit, so rounding needs no adder."""
+        return self.adds and self.rounding == "ROUND"
+
+    @property
+    def addends(self) -> Array:
+        return widen(self.intercepts, self.sum_bits + 1) + (self.rounds_by_adding << self.shift >> 1)
+
+    @property
+    def addend_range(self) -> Range:
+        return Range.of(self.addends)
+
+    @property
+    def registers_sum(self) -> bool:
+        """A constant's adder shares its stage with the clamp, unless rounding needs another."""
+        constant = self.rows == 1 and not self.levels
+        return self.adds and (self.multiplies or not constant or self.rounding not in ("ROUND", "FLOOR"))
 
     @property
     def stages(self) -> int:
-        return self.levels + 2 * self.multiplies + self.adds + 1
+        return self.levels + 2 * self.multiplies + self.registers_sum + 1
 
     def cost(self) -> Cost:
         lanes, depth, x_bits = self.layout.lanes, self.rows << self.levels, self.takes[0].codes.signed_bits
@@ -64,7 +79,7 @@ class Rescale(Search):
             + (self.below or self.above) * (self.gives.bits + 3)
             + (self.rounding != "FLOOR") * 3
         )
-        memories = [Memory(depth, self.intercept_range.bits * self.adds, copies=lanes)]
+        memories = [Memory(depth, self.addend_range.bits * self.adds, copies=lanes)]
         multipliers: tuple[Multipliers, ...] = ()
         if self.multiplies:
             memories.append(Memory(depth * bool(np.ptp(self.slopes)), self.slope_range.bits, copies=lanes))

@@ -15,7 +15,7 @@ _UNARY = {
     name: name.lower()
     for name in (
         *("Abs", "Ceil", "Erf", "Exp", "Floor", "HardSwish", "Log", "Mish", "Reciprocal", "Round"),
-        *("Sigmoid", "Sign", "Softplus", "Softsign", "Sqrt", "Tanh"),
+        *("Sigmoid", "Sign", "Softplus", "Softsign", "Sqrt", "Tanh", "Atan"),
     )
 }
 
@@ -58,6 +58,17 @@ def _unary(site: Site) -> Tensor:
     return site.apply(_UNARY[site.node.op_type], site.tensor())
 
 
+@decomposes("Sin", "Cos")
+def _wave(site: Site) -> Tensor:
+    site.graph.has_complex = True  # as the parts of a phasor
+    return site.apply(site.node.op_type.lower(), site.tensor())
+
+
+@decomposes("IsNaN", limits="within an atan2")
+def _is_nan(site: Site) -> Tensor:
+    return site.apply("isnan", site.tensor())
+
+
 @decomposes("Add", "Sum")
 def _sum(site: Site) -> Tensor:
     first, others = _tensors_first(site)
@@ -88,15 +99,19 @@ def _neg(site: Site) -> Tensor:
     return site.affine(site.tensor(), -1.0)
 
 
-@decomposes("Pow", limits="a constant exponent")
+@decomposes("Pow", limits="a constant exponent, or a constant positive base")
 def _pow(site: Site) -> Tensor:
+    if isinstance(base := site.operands[0], np.ndarray) and np.all(base > 0):
+        return site.apply("exp", site.affine(site.tensor(1), np.log(base.astype(float))))
     x, exponent = site.tensor(), site.constant(1).astype(float)
     if np.all(exponent < 0):
         x, exponent = site.apply("reciprocal", x), -exponent
     if np.any(exponent < 0):
         raise UnsupportedError("its exponents have both signs. Split the tensor")
-    if np.all(exponent == 2):
-        return site.apply("square", site.broadcast(x, exponent.shape))
+    for power, function in ((2, "square"), (0.5, "sqrt"), (1, None)):
+        if np.all(exponent == power):
+            x = site.broadcast(x, exponent.shape)
+            return site.apply(function, x) if function else x
     return site.apply("pow", x, exponent)
 
 
@@ -172,6 +187,21 @@ def _compare(site: Site) -> Tensor:
         left, right = right, left
     strict = site.apply("positive", _subtract(site, left, right))
     return site.affine(strict, -1.0, 1.0) if site.node.op_type.endswith("Equal") else strict
+
+
+@decomposes("Equal")
+def _equal(site: Site) -> Tensor:
+    return site.affine(site.apply("abs", site.apply("sign", _subtract(site, *_values(site)))), -1.0, 1.0)
+
+
+@decomposes("Not")
+def _not(site: Site) -> Tensor:
+    return site.affine(site.tensor(), -1.0, 1.0)
+
+
+@decomposes("And", "Or")
+def _logic(site: Site) -> Tensor:
+    return site.apply("min" if site.node.op_type == "And" else "max", *_tensor_first(*_values(site)))
 
 
 @decomposes("Where")

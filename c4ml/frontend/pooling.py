@@ -87,6 +87,15 @@ def _reduce(site: Site) -> Tensor:
     return _reduce_axes(site, function, x, axes or range(x.rank), site.attributes.get("keepdims", 1))
 
 
+@decomposes("ReduceL2", "ReduceSumSquare", "ReduceL1")
+def _norm(site: Site) -> Tensor:
+    x, axes = site.tensor(), site.setting("axes", 1)
+    terms = site.apply("abs" if site.node.op_type == "ReduceL1" else "square", x)
+    if axes or not site.attributes.get("noop_with_empty_axes"):
+        terms = _reduce_axes(site, "sum", terms, axes or range(x.rank), site.attributes.get("keepdims", 1))
+    return site.apply("sqrt", terms) if site.node.op_type == "ReduceL2" else terms
+
+
 def _position_of_extreme(site: Site, axis: int, largest: bool, keep: bool) -> Tensor:
     x = site.tensor()
     function = "argmax_last" if site.attributes.get("select_last_index") else "argmax"

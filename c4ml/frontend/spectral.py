@@ -1,62 +1,147 @@
-"""The FFT in its three spellings, and log-mel energies."""
+"""Fourier transforms in every spelling, and log-mel energies."""
+
+from itertools import count
 
 import numpy as np
 
-from c4ml.arith.arrays import Array, is_power_of_two
+from c4ml.arith.arrays import Array
+from c4ml.arith.fft import is_smooth
+from c4ml.arith.twiddles import unit_circle
 from c4ml.errors import UnsupportedError
 from c4ml.frontend.registry import decomposes
 from c4ml.frontend.site import Site, Tensor
 from c4ml.ops.fft import FFT_c4ml
-from c4ml.primitives import Fourier
+from c4ml.primitives import Fourier, RealFourier
 
-LENGTHS = "a power of two from 4 to 65536"
-
-
-def _fourier(site: Site, x: Tensor, parts: int) -> Tensor:
-    if not (is_power_of_two(x.shape[-2]) and 4 <= x.shape[-2] <= 65536):
-        raise UnsupportedError(f"an FFT of {x.shape[-2]} points is not supported. Pad the frames to {LENGTHS}")
-    return site.emit(Fourier(parts=parts), x)
+MOST_POINTS, MOST_MATRIX_POINTS = 65536, 256
+LENGTHS = f"any length to {MOST_MATRIX_POINTS}; to {MOST_POINTS} with no prime factor above 5"
+_LEAST_POINTS = 5  # a shorter DFT is a few adders as a matrix
+_CONJUGATE = np.array([1.0, -1.0])
 
 
-def _real_spectrum(site: Site, window: Array, size: int) -> Tensor:
+def _is_fast(points: int) -> bool:
+    """Whether a length gets an FFT, and not a matrix."""
+    if points > MOST_POINTS or (points > MOST_MATRIX_POINTS and not is_smooth(points)):
+        below = next(filter(is_smooth, count(min(points, MOST_POINTS), -1)))
+        above = f" or {next(filter(is_smooth, count(points)))}" if points < MOST_POINTS else ""
+        raise UnsupportedError(
+            f"an FFT of {points} points is not supported. Use {below}{above} points: past {MOST_MATRIX_POINTS}, "
+            f"a length has no prime factor above 5 and is at most {MOST_POINTS}"
+        )
+    return points >= _LEAST_POINTS and is_smooth(points)
+
+
+def _dft_matrix(points: int, inverse: bool) -> Array:
+    """[sample, part, bin, part]"""
+    cosine, sine = unit_circle(np.outer(np.arange(points), np.arange(points)) * (-1 if inverse else 1), points)
+    return np.array([[cosine, -sine], [sine, cosine]]).transpose(2, 0, 3, 1)
+
+
+def _by_matrix(site: Site, x: Tensor, weights: Array) -> Tensor:
+    flat = site.matrix(site.reshape(x, *x.shape[:-2], -1), weights.reshape(x.shape[-2] * x.shape[-1], -1))
+    return site.reshape(flat, *x.shape[:-2], *weights.shape[2:])
+
+
+def _both_sides(site: Site, half: Tensor, points: int) -> Tensor:
+    """The whole spectrum of a real signal, from its first bins."""
+    bins = np.arange(points)
+    whole = site.move(half, lambda array: array[..., np.minimum(bins, points - bins), :])
+    return site.affine(whole, np.where(bins[:, None] > points // 2, _CONJUGATE, 1.0))
+
+
+def _resized(site: Site, x: Tensor, length: int, parts: int) -> Tensor:
+    """[..., any, any] cut or padded with zeros to [..., length, parts]."""
+    x = site.move(x, lambda array: array[..., :length, :parts])
+    return site.pad(x, [*[(0, 0)] * (x.rank - 2), (0, length - x.shape[-2]), (0, parts - x.shape[-1])])
+
+
+def spectrum(site: Site, frames: Tensor, one_sided: bool = False, inverse: bool = False) -> Tensor:
+    """The DFT of [..., N, parts] as [..., bins, 2], with no normalisation."""
+    points, parts = frames.shape[-2:]
+    site.graph.has_complex = True
+    bins = points // 2 + 1 if one_sided else points
+    if not _is_fast(points):
+        return _by_matrix(site, frames, _dft_matrix(points, inverse)[:, :parts, :bins])
+    if parts == 2 or points % 2:
+        return _resized(site, site.emit(Fourier(inverse=inverse), frames), bins, 2)
+    half = site.emit(RealFourier(), frames)
+    half = site.affine(half, _CONJUGATE) if inverse else half
+    return half if one_sided else _both_sides(site, half, points)
+
+
+def real_signal(site: Site, half: Tensor, points: int) -> Tensor:
+    """The inverse of a one-sided `spectrum`, as [..., N, 1], with no normalisation."""
+    site.graph.has_complex = True
+    half, bins = _resized(site, half, points // 2 + 1, 2), np.arange(points // 2 + 1)
+    if not _is_fast(points):
+        mirrored = np.where((bins > 0) & (2 * bins < points), 2.0, 1.0)
+        return _by_matrix(site, half, _dft_matrix(points, True)[bins, ..., :1] * mirrored.reshape(-1, 1, 1, 1))
+    if points % 2:
+        return _resized(site, site.emit(Fourier(inverse=True), _both_sides(site, half, points)), points, 1)
+    return site.emit(RealFourier(inverse=True), half)
+
+
+def short_time_spectrum(site: Site, x: Tensor, window: Array, size: int, hop: int, one_sided: bool = True) -> Tensor:
+    """[..., time, parts] to [..., frames, bins, 2]. A window shorter than `size` is followed by zeros."""
+    if hop < 1 or not len(window) <= size <= x.shape[-2]:
+        raise UnsupportedError(
+            f"it has a hop of {hop}, a window of {len(window)}, frames of {size} and a signal of {x.shape[-2]}. "
+            "Use a hop of at least 1, and make none of the other three longer than the next"
+        )
+    times = np.add.outer(np.arange(0, x.shape[-2] - size + 1, hop), np.arange(size))
+    frames = site.move(x, lambda array: array[..., times, :])
+    return spectrum(site, site.affine(frames, np.pad(window, (0, size - len(window)))[:, None]), one_sided)
+
+
+def _complex_operand(site: Site) -> Tensor:
+    if (x := site.tensor()).rank < 2 or x.shape[-1] > 2:
+        raise UnsupportedError("its input needs a last axis of 1 or 2 for the real and imaginary parts. Add one")
+    return x
+
+
+@decomposes("DFT", limits=LENGTHS)
+def _dft(site: Site) -> Tensor:
+    x, inverse, one_sided = _complex_operand(site), site.attributes.get("inverse"), site.attributes.get("onesided")
+    axis = range(x.rank)[int(np.ravel(site.setting("axis", 2, 1 if site.opset < 20 else -2))[0])]
+    length = site.constant(1, 2 * x.shape[axis] - 2 if inverse and one_sided else x.shape[axis]).item()
+    if axis == x.rank - 1 or length < 1:
+        raise UnsupportedError(f"it takes {length} points along axis {axis}. Take at least 1, along any but the last")
+    _is_fast(length)  # before a length past all limits is padded to
+    frames = site.move_axis(x, axis, -2)
+    if inverse and one_sided:
+        result = real_signal(site, frames, length)
+    else:
+        result = spectrum(site, _resized(site, frames, length, x.shape[-1]), bool(one_sided), bool(inverse))
+    return site.move_axis(site.affine(result, 1 / length) if inverse else result, -2, axis)
+
+
+@decomposes("STFT", limits=LENGTHS)
+def _stft(site: Site) -> Tensor:
+    x = site.tensor()
+    x = site.reshape(x, *x.shape, 1) if x.rank == 2 else _complex_operand(site)  # as PyTorch's older exporter has it
+    window = site.constant(2, np.ones(site.constant(3, x.shape[-2]).item())).ravel()
+    size, hop = site.constant(3, len(window)).item(), site.constant(1).item()
+    return short_time_spectrum(site, x, window, size, hop, bool(site.attributes.get("onesided", 1)))
+
+
+def _real_part_of_spectrum(site: Site, window: Array, size: int) -> Tensor:
     x = site.tensor()
     if x.shape[-1] != size or window.size not in (1, size):
         raise UnsupportedError(
             f"fft_size is {size}, the frames hold {x.shape[-1]} samples and the window {window.size}. Make them equal"
         )
-    return _fourier(site, site.reshape(site.affine(x, window.ravel()), *x.shape, 1), parts=1)
+    return _resized(site, spectrum(site, site.reshape(site.affine(x, window.ravel()), *x.shape, 1)), size, 1)
 
 
 @decomposes("FFT_c4ml", limits=LENGTHS)
 def _fft_c4ml(site: Site) -> Tensor:
-    return _real_spectrum(site, FFT_c4ml(site.node).window(), site.attributes.get("fft_size", site.tensor().shape[-1]))
+    size = site.attributes.get("fft_size", site.tensor().shape[-1])
+    return _real_part_of_spectrum(site, FFT_c4ml(site.node).window(), size)
 
 
 @decomposes("FFTreal", limits=LENGTHS)
 def _fft_real(site: Site) -> Tensor:
-    return site.reshape(_real_spectrum(site, site.constant(1), site.constant(2).item()), *site.tensor().shape)
-
-
-@decomposes("DFT", limits=f"{LENGTHS}; no one-sided inverse")
-def _dft(site: Site) -> Tensor:
-    x, inverse, one_sided = site.tensor(), site.attributes.get("inverse"), site.attributes.get("onesided")
-    axis = range(x.rank)[int(np.ravel(site.setting("axis", 2, 1 if site.opset < 20 else -2))[0])]
-    if axis == x.rank - 1 or x.shape[-1] > 2:
-        raise UnsupportedError("its input needs a last axis of 1 or 2 for the real and imaginary parts. Add one")
-    if inverse and one_sided:
-        raise UnsupportedError("a one-sided inverse DFT is not supported. Use the two-sided inverse")
-    length = site.constant(1, x.shape[axis]).item()
-    frames = site.move(site.move_axis(x, axis, -2), lambda array: array[..., :length, :])
-    frames = site.pad(frames, [*[(0, 0)] * (x.rank - 2), (0, length - frames.shape[-2]), (0, 0)])
-    conjugate = np.array([1.0, -1.0])
-    if inverse:
-        spectrum = _fourier(site, site.affine(frames, conjugate[: x.shape[-1]]), parts=2)
-        spectrum = site.affine(spectrum, conjugate / length)
-    else:
-        spectrum = _fourier(site, frames, parts=2)
-    if one_sided:
-        spectrum = site.move(spectrum, lambda array: array[..., : length // 2 + 1, :])
-    return site.move_axis(spectrum, -2, axis)
+    return site.reshape(_real_part_of_spectrum(site, site.constant(1), site.constant(2).item()), *site.tensor().shape)
 
 
 @decomposes("lmfe")

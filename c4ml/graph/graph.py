@@ -14,7 +14,7 @@ from c4ml.errors import C4mlError, UnsupportedError
 from c4ml.graph.operation import Operation
 
 Shape = tuple[int, ...]
-_PROPERTIES = ("notes", "quantized", "unused", "latency", "interval", "noise")
+_PROPERTIES = ("notes", "quantized", "unused", "latency", "interval", "noise", "has_complex")
 
 
 @contextmanager
@@ -47,6 +47,7 @@ class Graph:
     unused: dict[str, list[int]] = field(
         default_factory=dict
     )  # their elements that affect no output, and are not built
+    has_complex: bool = False  # if so, a last axis of 2 is taken for real and imaginary parts
     latency: int = 0
     interval: int = 0
     noise: float = 0.0  # in steps, what the approximate stretches were allowed

@@ -8,8 +8,9 @@ import numpy as np
 from c4ml.arith.arrays import Array, ceil_div
 from c4ml.arith.functions import FUNCTIONS, ROUNDINGS
 from c4ml.arith.lattice import find_unit
+from c4ml.extension.primitives import OnElements
 from c4ml.graph import Graph, Node
-from c4ml.primitives import CountThresholds, Fourier, Matrix, Pointwise, Quantize, Reduce
+from c4ml.primitives import Angle, CountThresholds, Fourier, Magnitude, Matrix, Pointwise, Quantize, Reduce
 
 OUTPUT_BITS = 16  # of an output that has no quantizer
 STEEP_FUNCTIONS = ("log", "log2", "sqrt", "pow", "reciprocal")
@@ -33,7 +34,9 @@ def _adds_noise(node: Node) -> bool:
     op = node.op
     if isinstance(op, Pointwise):
         return FUNCTIONS[op.function].kind == "smooth" and op.function not in ("square", "mul")
-    return isinstance(op, Fourier) or (isinstance(op, Matrix) and find_unit(op.weights[0, :, 0]) is None)
+    return isinstance(op, Fourier | Magnitude | Angle | OnElements) or (
+        isinstance(op, Matrix) and find_unit(op.weights[0, :, 0]) is None
+    )
 
 
 def _span(values: Array) -> float:
@@ -46,6 +49,7 @@ class Budget:
         """`steps` is the RMS noise that each quantizer may see."""
         self.graph, self.steps = graph, steps
         self.producers = graph.producers()
+        self._allowed: dict[str, Array] = {}
 
     @cached_property
     def _samples(self) -> int:
@@ -90,7 +94,10 @@ class Budget:
         return found
 
     def is_steep(self, tensor: str) -> bool:
-        return any(isinstance(n.op, Pointwise) and n.op.function in STEEP_FUNCTIONS for n in self._stretch(tensor))
+        ops = [node.op for node in self._stretch(tensor)]
+        return any(
+            isinstance(op, Angle) or (isinstance(op, Pointwise) and op.function in STEEP_FUNCTIONS) for op in ops
+        )
 
     def _errors_in_steps(self, tensor: str, moved: Array, reader: Node | None) -> Array:
         """NaN where the error cannot show."""
@@ -105,26 +112,35 @@ class Budget:
             return errors
         return errors / (_span(values) / 2**OUTPUT_BITS)
 
-    def noise(self, tensor: str) -> Array:
-        """The RMS error that the tensor's producer may add, for each kind of probe."""
+    def _sensitivity(self, errors: Array, random: bool) -> float:
+        """Random inputs are held to the RMS, and the tail of any input's errors to one step."""
+        errors = errors[np.isfinite(errors) & (errors > 0)]
+        return max(errors.mean() * np.sqrt(np.pi / 2) * random, np.quantile(errors, 0.998) / 6) if errors.size else 0.0
+
+    @np.errstate(all="ignore")
+    def _probe(self, tensor: str) -> Array:
         values, stretch = self._values[tensor], self._stretch(tensor)
         nudge = np.maximum(self.rms(tensor), _span(values) * 2.0**-20) * 2.0**-28
         sizes = np.repeat(nudge, self._samples).reshape(-1, *[1] * (values.ndim - 1))
         moved = {tensor: values + sizes * np.random.default_rng(1).standard_normal(values.shape)}
+        for node in (node for node in stretch if not _decides(node)):
+            moved[node.output] = node.op.evaluate(*(moved.get(n, self._values[n]) for n in node.inputs))
+        ends = [(node.inputs[0], node) for node in stretch if _decides(node)]
         allowed = np.full(_PROBES, np.inf)
-        with np.errstate(all="ignore"):
-            for node in stretch:
-                if not _decides(node):
-                    moved[node.output] = node.op.evaluate(*(moved.get(n, self._values[n]) for n in node.inputs))
-            ends = [(node.inputs[0], node) for node in stretch if _decides(node)]
-            for end, reader in [*ends, *((name, None) for name in self.graph.outputs if name in moved)]:
-                share = self.steps / np.sqrt(max(len(self._sources(end)), 1))
-                for level, errors in enumerate(self._errors_in_steps(end, moved[end], reader).reshape(_PROBES, -1)):
-                    if (errors := errors[np.isfinite(errors) & (errors > 0)]).size:
-                        # Random inputs are held to the RMS, and the tail of any input's errors to one step.
-                        typical = errors.mean() * np.sqrt(np.pi / 2) * (level < len(_LOUDNESS))
-                        size = max(typical, np.quantile(errors, 0.998) / 6)
-                        allowed[level] = min(allowed[level], share * nudge[level] / size)
+        for end, reader in [*ends, *((name, None) for name in self.graph.outputs if name in moved)]:
+            errors = self._errors_in_steps(end, moved[end], reader).reshape(_PROBES, -1)
+            gains = [self._sensitivity(row, random=probe < len(_LOUDNESS)) for probe, row in enumerate(errors)]
+            allowed = np.minimum(allowed, self.steps / np.sqrt(max(len(self._sources(end)), 1)) * nudge / gains)
         if not np.isfinite(allowed).any():
             allowed[:] = _span(values) / 2**OUTPUT_BITS
-        return np.maximum(allowed, _span(values) * _FINEST * self.is_steep(tensor))
+        return allowed
+
+    def unseen(self, tensor: str) -> Array:
+        """The RMS error in a tensor that uses up its share of the budget, for each kind of probe."""
+        if tensor not in self._allowed:
+            self._allowed[tensor] = self._probe(tensor)
+        return self._allowed[tensor]
+
+    def noise(self, tensor: str) -> Array:
+        """The RMS error that the tensor's producer may add."""
+        return np.maximum(self.unseen(tensor), _span(self._values[tensor]) * _FINEST * self.is_steep(tensor))

@@ -1,62 +1,118 @@
-"""The FFT, and the window multiplier ahead of it, which is a requantizer with a slope for each sample."""
+"""FFTs, and the window multiplier ahead of them, which is a requantizer with a slope for each sample."""
 
 from dataclasses import replace
 from math import sqrt
 
 import numpy as np
 
-from c4ml.arith.arrays import bit_reversal
-from c4ml.arith.fft import plan_fft
+from c4ml.arith.arrays import Array
+from c4ml.arith.fft_plan import Signal
 from c4ml.arith.lattice import Grid, common_grid, power_of_two_below
-from c4ml.arith.ranges import Range
+from c4ml.arith.twiddles import Rotator
+from c4ml.blocks.base import Block
 from c4ml.blocks.checkpoint import Accuracy
-from c4ml.blocks.fft import Fft
-from c4ml.lowering.netlist import Netlist, format_of
+from c4ml.blocks.fft import Transform
+from c4ml.lowering.cores import choose_transform, choose_untangle, lane_choices
+from c4ml.lowering.gathering import gather
+from c4ml.lowering.netlist import Netlist
 from c4ml.lowering.registry import lowers
 from c4ml.lowering.settling import arranged, on_grid, on_steps, rows_by_arrival, settle
-from c4ml.lowering.view import View, linear
-from c4ml.primitives import Fourier
+from c4ml.lowering.view import Stream, View, linear
+from c4ml.primitives import Fourier, RealFourier
 
 _WINDOW_SHARE = 0.5  # of the RMS noise, at most
 _WINDOW_SLACK = 0.5  # steps, at full scale: the error of a window coefficient
+_UNTANGLE_SHARE = 0.4
 
 
-def _on_one_scale(netlist: Netlist, view: View, noise: float) -> tuple[View, float]:
-    """Codes with one scale and no offset, and the noise that is left for the FFT."""
-    noise_per_step = sqrt(view.shape[1] * view.shape[2] / 2 * (1 / 12 + _WINDOW_SLACK**2 / 9))
+def _on_one_scale(netlist: Netlist, view: View, noise: float, reach: float) -> tuple[View, float]:
+    """Codes with one scale and no offset, and the noise that is left. `reach` of their roundings meet in a result."""
+    noise_per_step = sqrt(reach * (1 / 12 + _WINDOW_SLACK**2 / 9))
     step = power_of_two_below(_WINDOW_SHARE * noise / noise_per_step)
     grid = common_grid(view.scale.ravel(), view.offset.ravel(), view.stream.format.codes.magnitude, axis=0)
-    if grid.exact and (grid.unit.item() >= step or np.all(grid.factor == 1)):
+    unit, uniform = grid.unit.item(), bool(np.all(grid.factor == 1))
+    if grid.exact and (unit >= step or (uniform and (view.accuracy < Accuracy.APPROXIMATE or 4 * unit > step))):
         factor, addend = grid.factor.reshape(view.scale.shape), grid.addend.reshape(view.offset.shape)
         return on_grid(netlist, view, Grid(grid.unit, factor, addend, exact=True)), noise
+    step = unit * power_of_two_below(step / unit) if uniform else step  # then a shift will do
     windowed = on_steps(netlist, view, step, slack=_WINDOW_SLACK).at_best(Accuracy.APPROXIMATE)
     return windowed, sqrt(noise**2 - (step * noise_per_step) ** 2)
+
+
+def _in_frames(netlist: Netlist, given: View, reach: float) -> tuple[View, Array, float]:
+    """A view on a stream of whole frames, each frame's turn, and the noise that the FFT may add, in its codes."""
+    view = given.moved(lambda array: array.reshape(-1, *given.shape[-2:]))
+    frames = rows_by_arrival(view.where)
+    view = settle(netlist, arranged(netlist, view, np.arange(view.where.size).reshape(view.shape)[frames].ravel()))
+    view, noise = _on_one_scale(netlist, view, float(netlist.budget.noise(netlist.node.output).min()), reach)
+    return view, np.argsort(frames), noise / view.scale.item()
+
+
+def _magnitudes(stream: Stream, points: int) -> Array:
+    sizes = np.maximum(-stream.low, stream.high).reshape(-1, points, 2).max(axis=0)
+    return np.maximum(np.linalg.norm(sizes.astype(float), axis=1), 1.0)
+
+
+def _add(netlist: Netlist, block: Block, stream: Stream) -> Stream:
+    return netlist.add(block, [stream], *(np.full(block.gives.size, end) for end in block.gives.codes))
+
+
+def _result(view: View, stream: Stream, places: Array, turns: Array, gain: int, given: View, exact: bool) -> View:
+    """`places` holds each element's position within its frame."""
+    where = np.add.outer(turns * (len(stream.low) // len(turns)), places).reshape(*given.shape[:-2], *places.shape)
+    result = replace(view, stream=stream, where=where, value=linear(view.scale.item() / 2.0**gain))
+    return result if exact else result.at_best(Accuracy.APPROXIMATE)
+
+
+def _places(core: Transform) -> Array:
+    return np.add.outer(2 * np.argsort(core.bins), [0, 1])
 
 
 @lowers(Fourier)
 def _fourier(netlist: Netlist, op: Fourier, given: View) -> View:
     points, parts = given.shape[-2:]
-    view = given.moved(lambda array: array.reshape(-1, points, parts))
-    frames = rows_by_arrival(view.where)
-    view = settle(netlist, arranged(netlist, view, np.arange(view.where.size).reshape(view.shape)[frames].ravel()))
-    view, noise = _on_one_scale(netlist, view, float(netlist.budget.noise(netlist.node.output).min()))
+    view, turns, noise = _in_frames(netlist, given, points * parts / 2)
+    codes = np.arange(len(view.stream.low)).reshape(-1, parts)
+    stream = gather(netlist, view.stream, np.pad(codes, [(0, 0), (0, 2 - parts)], constant_values=-1).ravel())
+    core = choose_transform(netlist, stream.format, _magnitudes(stream, points), noise, op.inverse)
+    exact = not any(isinstance(stage, Rotator) for stage in core.stages) and points % 2 == 0
+    return _result(view, _add(netlist, core, stream), _places(core), turns, core.gain, given, exact)
 
-    stream, scale = view.stream, view.scale.item()
-    sizes = np.maximum(-stream.low, stream.high).reshape(view.shape).max(axis=0)
-    magnitudes = np.maximum(np.linalg.norm(sizes.astype(float), axis=1), 1.0)
-    plan = plan_fft(points, magnitudes, noise / scale)
-    codes: Range = plan.widths(stream.format.codes, magnitudes)[1]
-    low, high = (np.full(len(frames) * points * op.parts, end, object) for end in codes)
-    block = Fft(
-        takes=(stream.format,),
-        gives=format_of(low, high),
-        magnitudes=magnitudes,
-        fractions=plan.fractions,
-        shifts=plan.shifts,
-        in_parts=parts,
-        out_parts=op.parts,
-    )
-    where = np.arange(len(low)).reshape(-1, points, op.parts)[np.argsort(frames)][:, bit_reversal(points)]
-    where = where.reshape(*given.shape[:-1], op.parts)
-    result = replace(view, stream=netlist.add(block, [stream], low, high), where=where, value=linear(scale * plan.unit))
-    return result.at_best(Accuracy.APPROXIMATE) if plan.fractions else result
+
+def _real_forward(netlist: Netlist, given: View) -> View:
+    half = given.shape[-2] // 2
+    view, turns, noise = _in_frames(netlist, given, half)
+    magnitudes = _magnitudes(view.stream, half)
+    core = choose_transform(netlist, view.stream.format, magnitudes, noise * sqrt(1 - _UNTANGLE_SHARE**2), False)
+    stream, bins, gain = _add(netlist, core, view.stream), core.bins, 2.0 ** (core.gain + 1)
+    if core.lanes > 2:
+        stream = gather(netlist, stream, np.add.outer(np.arange(len(turns)) * 2 * half, _places(core)).ravel())
+        bins = np.arange(half)
+    signal, noise = Signal.of(magnitudes * gain), noise * _UNTANGLE_SHARE * gain
+    untangle = choose_untangle(netlist, stream.format, bins, core.largest_bin, signal, noise, inverse=False)
+    stream, places = _add(netlist, untangle, stream), np.arange(2 * half + 2).reshape(-1, 2)
+    return _result(view, stream, places, turns, core.gain + 1 + untangle.gain, given, exact=False)
+
+
+def _real_inverse(netlist: Netlist, given: View) -> View:
+    half = given.shape[-2] - 1
+    view, turns, noise = _in_frames(netlist, given, 4 * half)
+    sizes = _magnitudes(view.stream, half + 1)
+    # Each of the untangled bins is noise in every sample. Together they hold the power of both halves of the spectrum.
+    signal, share = Signal.of(2 * sizes / sqrt(half)), noise * _UNTANGLE_SHARE / sqrt(half)
+    untangle = choose_untangle(netlist, view.stream.format, np.arange(half + 1), sizes.max(), signal, share, True)
+    stream, noise = _add(netlist, untangle, view.stream), noise * sqrt(1 - _UNTANGLE_SHARE**2) * 2.0**untangle.gain
+    core = choose_transform(netlist, stream.format, np.full(half, untangle.largest_bin), noise, inverse=True)
+    places = _places(core).reshape(-1, 1)
+    return _result(view, _add(netlist, core, stream), places, turns, core.gain + untangle.gain, given, exact=False)
+
+
+@lowers(RealFourier)
+def _real_fourier(netlist: Netlist, op: RealFourier, given: View) -> View:
+    if op.inverse:
+        return _real_inverse(netlist, given)
+    points = given.shape[-2]
+    if given.where.size <= lane_choices(points // 2)[-1] * netlist.graph.interval:
+        return _real_forward(netlist, given)
+    # A complex FFT of the whole length can take twice the samples to a clock.
+    return _fourier(netlist, op, given).moved(lambda array: array[..., : points // 2 + 1, :])

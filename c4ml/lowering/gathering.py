@@ -1,15 +1,20 @@
 """Make a stream whose codes come in a given order, with the least hardware that does."""
 
+from collections.abc import Iterator
+from dataclasses import replace
 from math import gcd
+from typing import Any
 
 import numpy as np
 
 from c4ml.arith.arrays import Array, bit_reversal, divisors, one_period
 from c4ml.blocks.bit_reverse import BitReverse
+from c4ml.blocks.frames import Frames, padded
 from c4ml.blocks.gather import Gather, Mover
 from c4ml.blocks.merge import Merge
 from c4ml.blocks.reorder import Reorder
 from c4ml.blocks.select import Select
+from c4ml.blocks.stream import Format
 from c4ml.lowering.netlist import Netlist, format_of
 from c4ml.lowering.view import Stream
 
@@ -21,17 +26,26 @@ def add_mover(netlist: Netlist, block: Mover, inputs: list[Stream]) -> Stream:
     return netlist.add(block, inputs, low, high)
 
 
-def _add_gather(netlist: Netlist, kind: type[Gather], stream: Stream, index: Array, fill: int = 0) -> Stream:
-    size = len(stream.low)
-    if np.array_equal(index, np.arange(size)):
-        return stream
+def _periodic(index: Array, size: int) -> Array:
+    """[periods, any]: the index, cut into as many rows as repeat one pattern on successive parts of the stream."""
     for periods in reversed(divisors(gcd(size, len(index)))):
         rows, starts = index.reshape(periods, -1), np.arange(0, size, size // periods)[:, None]
         if rows[0].max() < size // periods and np.array_equal(rows, np.where(rows[0] < 0, -1, rows[0] + starts)):
             break
-    gives = format_of(np.append(stream.low, fill)[index], np.append(stream.high, fill)[index])
-    block = kind(takes=(stream.format,), gives=gives, periods=periods, index=rows[0], fill=fill)
-    return add_mover(netlist, block, [stream])
+    return rows
+
+
+def _format_at(stream: Stream, index: Array, fill: int) -> Format:
+    return format_of(np.append(stream.low, fill)[index], np.append(stream.high, fill)[index])
+
+
+def _add_gather(netlist: Netlist, kind: type[Gather], stream: Stream, index: Array, fill: int = 0) -> Stream:
+    if np.array_equal(index, np.arange(len(stream.low))):
+        return stream
+    rows, gives = _periodic(index, len(stream.low)), _format_at(stream, index, fill)
+    return add_mover(
+        netlist, kind(takes=(stream.format,), gives=gives, periods=len(rows), index=rows[0], fill=fill), [stream]
+    )
 
 
 def _rises(index: Array) -> bool:
@@ -52,17 +66,53 @@ def _undo_bit_reversal(netlist: Netlist, stream: Stream, wanted: Array) -> tuple
     return None
 
 
+def _framings(index: Array, length: int) -> Iterator[dict[str, Any]]:
+    """Each way in which samples might be overlapping frames of a padded signal."""
+    ahead = {"constant": np.argmax(index >= 0), "reflect": max(index[0], 0), "edge": np.argmax(index > 0) - 1}
+    for padding, before in ahead.items():
+        for size in (size for size in divisors(len(index)) if 0 <= before < size < len(index)):
+            starts = np.arange(len(index) // size) * (hop := int(index[size + before])) - before
+            if hop > 0 and starts[-1] + size - length < length:
+                positions = np.add.outer(starts, np.arange(size))
+                if all(
+                    np.array_equal(padded(positions[:n], length, padding).ravel(), index[: n * size])
+                    for n in (2, len(starts))
+                ):
+                    yield {"size": size, "hop": hop, "before": int(before), "padding": padding}
+
+
+def _as_frames(netlist: Netlist, stream: Stream, index: Array, fill: int) -> Stream | None:
+    used = np.unique(index[index >= 0])
+    ranks = np.where(index < 0, -1, np.searchsorted(used, index))
+    rows = _periodic(ranks, len(used))
+    for unit in (unit for unit in (1, 2) if gcd(rows.shape[1], len(used) // len(rows)) % unit == 0):
+        length = len(used) // len(rows) // unit
+        for framing in _framings(rows[0, ::unit] // unit, length) if length > 1 else ():
+            takes, gives = _format_at(stream, used, fill), _format_at(stream, index, fill)
+            block = Frames(takes=(takes,), gives=gives, periods=len(rows), fill=fill, unit=unit, **framing)
+            if np.array_equal(block.pattern, rows[0]):
+                signal = _add_gather(netlist, Select, stream, used)
+                return add_mover(netlist, replace(block, takes=(signal.format,)), [signal])
+    return None
+
+
+def _sort(netlist: Netlist, stream: Stream, wanted: Array) -> tuple[Stream, Array]:
+    """A stream in which the wanted codes come in their order, and their places in it."""
+    if _rises(wanted):
+        return stream, wanted
+    if found := _undo_bit_reversal(netlist, stream, wanted):
+        return found
+    if not (sorted_ := _as_frames(netlist, stream, wanted, 0)):
+        used, ranks = np.unique(wanted, return_inverse=True)
+        sorted_ = _add_gather(netlist, Reorder, _add_gather(netlist, Select, stream, used), ranks)
+    return sorted_, np.arange(len(wanted))
+
+
 def _gather(netlist: Netlist, stream: Stream, index: Array, fill: int) -> Stream:
-    places = index[index >= 0]
-    if not _rises(places):
-        if found := _undo_bit_reversal(netlist, stream, places):
-            stream, places = found
-        else:
-            used, ranks = np.unique(places, return_inverse=True)
-            stream = _add_gather(netlist, Reorder, _add_gather(netlist, Select, stream, used), ranks)
-            places = np.arange(len(places))
-    chosen = np.full(len(index), -1)
-    chosen[index >= 0] = places
+    real, chosen = index >= 0, np.full(len(index), -1)
+    if not real.all() and not _rises(index[real]) and (frames := _as_frames(netlist, stream, index, fill)):
+        return frames
+    stream, chosen[real] = _sort(netlist, stream, index[real])
     return _add_gather(netlist, Select, stream, chosen, fill)
 
 

@@ -9,7 +9,7 @@ from c4ml.arith.arrays import shrink
 from c4ml.blocks.checkpoint import Accuracy, Checkpoint
 from c4ml.graph import Graph, Node
 from c4ml.graph.graph import blame
-from c4ml.lowering import fourier, matrices, moving, pointwise, reducing, sliding  # noqa: F401 (they register rules)
+from c4ml.lowering import fourier, matrices, moving, pointwise, polar, reducing, sliding  # noqa: F401 (they register rules)
 from c4ml.lowering.budget import Budget
 from c4ml.lowering.netlist import Netlist
 from c4ml.lowering.ports import lower_input, lower_output, natural_order, output_view
@@ -25,11 +25,11 @@ def _add_checkpoint(netlist: Netlist, view: View, tensor: str) -> None:
     netlist.graph.nodes.append(Node(op, (view.stream.name,), name, netlist.node.origin))
 
 
-def lower(source: Graph, orders: Mapping[str, tuple[int, ...]], noise: float) -> Graph:
+def lower(source: Graph, orders: Mapping[str, tuple[int, ...]], noise: float, target: str) -> Graph:
     """`orders` pins the order of ports, by tensor."""
     shapes = {name: source.shapes[name] for name in (*source.inputs, *source.outputs)}
     graph = replace(source, nodes=[], shapes=shapes, notes=list(source.notes), noise=noise)
-    netlist, views = Netlist(graph, Budget(source, noise), source.nodes[0]), dict[str, View]()
+    netlist, views = Netlist(graph, Budget(source, noise), target, source.nodes[0]), dict[str, View]()
     for node in source.nodes:
         netlist.node, first, tensor = node, node.inputs[0], node.output
         with blame(node.origin):

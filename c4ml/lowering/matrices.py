@@ -5,7 +5,7 @@ from dataclasses import replace
 import numpy as np
 
 from c4ml.arith.arrays import Array, number_rows, shrink
-from c4ml.arith.lattice import FLOAT32_BITS, common_grid, find_unit, is_whole, power_of_two_below
+from c4ml.arith.lattice import FLOAT32_BITS, find_unit, is_whole, power_of_two_below
 from c4ml.arith.ranges import MAX_CODE_BITS, Range, exact_matmul
 from c4ml.blocks.banded import is_banded
 from c4ml.blocks.checkpoint import Accuracy
@@ -14,7 +14,7 @@ from c4ml.errors import UnsupportedError
 from c4ml.lowering.budget import RANDOM_PROBES
 from c4ml.lowering.netlist import Netlist, format_of
 from c4ml.lowering.registry import lowers
-from c4ml.lowering.settling import arranged, on_grid, rows_by_arrival, settle
+from c4ml.lowering.settling import arranged, narrowed, on_one_unit, rows_by_arrival
 from c4ml.lowering.view import View, linear
 from c4ml.primitives import Matrix
 
@@ -64,7 +64,7 @@ def _in_rows(netlist: Netlist, view: View, weights: Array) -> tuple[View, Array,
     inputs = np.arange(len(fullest)) if is_banded(weights) else np.argsort(fullest, kind="stable")
     elements = np.arange(view.where.size).reshape(view.shape)[rows][:, :, inputs].ravel()
     # Functions wait until after any reordering, since a square is twice as wide to store.
-    return settle(netlist, arranged(netlist, view, elements)), rows, inputs
+    return narrowed(netlist, arranged(netlist, view, elements)), rows, inputs
 
 
 def _split_scale(netlist: Netlist, view: View) -> tuple[View, Array, Array]:
@@ -73,15 +73,7 @@ def _split_scale(netlist: Netlist, view: View) -> tuple[View, Array, Array]:
     inner = view.scale / np.where(outer > 0, outer, 1.0)
     if np.allclose(inner, inner[:1], rtol=2.0**-48, atol=0):
         return view, outer, inner[0]
-    return _split_scale(
-        netlist,
-        on_grid(
-            netlist,
-            view,
-            common_grid(view.scale, np.zeros(()), view.stream.format.codes.magnitude, axis=2),
-            view.offset,
-        ),
-    )
+    return _split_scale(netlist, on_one_unit(netlist, view, axis=2))
 
 
 @lowers(Matrix)

@@ -29,9 +29,11 @@ def format_of(low: Array, high: Array) -> Format:
 class Netlist:
     graph: Graph
     budget: Budget
+    target: str
     node: Node  # the primitive that is being lowered
     gathered: dict[Hashable, Stream] = field(default_factory=dict)  # so that the readers of a fork share the work
     settled: dict[View, View] = field(default_factory=dict)
+    narrowed: dict[View, View] = field(default_factory=dict)
 
     def add(self, block: Block, inputs: list[Stream], low: Array, high: Array) -> Stream:
         name = self.graph.new_tensor(block.template, (block.gives.size,))

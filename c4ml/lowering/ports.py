@@ -10,6 +10,7 @@ from c4ml.arith.lattice import power_of_two_below
 from c4ml.blocks.checkpoint import Accuracy
 from c4ml.blocks.ports import InputPort, OutputPort
 from c4ml.errors import UnsupportedError
+from c4ml.extension.primitives import OnRows
 from c4ml.graph import Graph, Node
 from c4ml.lowering.budget import OUTPUT_BITS
 from c4ml.lowering.netlist import Netlist, format_of
@@ -34,7 +35,7 @@ def natural_order(graph: Graph, tensor: str) -> tuple[int, ...]:
             elements[node.output] = op.evaluate(
                 *(elements.get(n, np.zeros((1, *graph.shapes[n]), int)) for n in node.inputs)
             )
-        elif not isinstance(op, Slide | Matrix | Fourier | Reduce):
+        elif not isinstance(op, Slide | Matrix | Fourier | Reduce | OnRows):
             elements[node.output] = known[0]
         elif not isinstance(op, Matrix | Reduce) or known[0].size > known[0].shape[-1]:
             found, first = np.unique(known[0], return_index=True)

@@ -6,13 +6,12 @@ import numpy as np
 
 from c4ml import primitives
 from c4ml.arith.arrays import Array
-from c4ml.arith.lattice import common_grid
 from c4ml.blocks.checkpoint import Accuracy
 from c4ml.blocks.reduce import Reduce
 from c4ml.errors import UnsupportedError
 from c4ml.lowering.netlist import Netlist, format_of
 from c4ml.lowering.registry import lowers
-from c4ml.lowering.settling import arranged, comparable, on_grid, rows_by_arrival, settle
+from c4ml.lowering.settling import arranged, comparable, on_one_unit, rows_by_arrival, settle
 from c4ml.lowering.view import View, linear
 
 
@@ -32,12 +31,7 @@ def _reduce_rows(netlist: Netlist, function: str, view: View) -> View:
     elements = (rows[:, None] * length + within).reshape(-1, inner, length).swapaxes(1, 2).ravel()
     view = arranged(netlist, settle(netlist, view), elements)
     if function == "sum":
-        view = on_grid(
-            netlist,
-            view,
-            common_grid(view.scale, np.zeros(()), view.stream.format.codes.magnitude, axis=1),
-            view.offset,
-        )
+        view = on_one_unit(netlist, view, axis=1)
         offsets = np.sort(np.broadcast_to(view.offset, (len(view.offset), length)))
         value = linear(view.scale[:, 0], offsets.sum(axis=1))
     else:

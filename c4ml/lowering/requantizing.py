@@ -41,23 +41,29 @@ def find_channels(view: View, function: Expression, quantizer: Quantizer = UNLIM
     return Channels(np.searchsorted(used, of_element).clip(0, len(used) - 1), Curve(formula, quantizer, low, high))
 
 
+def without_unused(netlist: Netlist, view: View) -> View:
+    """The view, on a stream that has dropped the codes it does not use, if they are half or more."""
+    real = view.where >= 0
+    if 2 * len(used := np.unique(view.where[real])) > len(view.stream.low):
+        return view
+    where = np.where(real, np.searchsorted(used, view.where), -1)
+    return replace(view, stream=gather(netlist, view.stream, used), where=where)
+
+
 def _one_channel_to_a_position(netlist: Netlist, view: View, of_element: Array) -> tuple[View, Array]:
-    """The view, on a stream that holds little else, and each position's channel; -1 for one that is not used."""
+    """The view, on a stream where each code has one channel, and each position's channel, or -1."""
     real = view.where >= 0
     positions, channels = view.where[real], np.broadcast_to(of_element, view.shape)[real]
     at_position = np.full(len(view.stream.low), -1)
     at_position[positions] = channels
-    if not np.array_equal(at_position[positions], channels):  # a repeated code that is scaled in several ways
-        elements = elements_in(axis_order(view.where), view.shape)
-        elements = elements[real.ravel()[elements]]
-        where = np.full(view.shape, -1)
-        where.flat[elements] = np.arange(len(elements))
-        view = replace(view, stream=gather(netlist, view.stream, view.where.flat[elements]), where=where)
-    elif 2 * len(used := np.unique(positions)) < len(at_position):
-        where = np.where(real, np.searchsorted(used, view.where), -1)
-        view = replace(view, stream=gather(netlist, view.stream, used), where=where)
-    else:
+    if np.array_equal(at_position[positions], channels):
         return view, at_position
+    # A repeated code is scaled in several ways.
+    elements = elements_in(axis_order(view.where), view.shape)
+    elements = elements[real.ravel()[elements]]
+    where = np.full(view.shape, -1)
+    where.flat[elements] = np.arange(len(elements))
+    view = replace(view, stream=gather(netlist, view.stream, view.where.flat[elements]), where=where)
     return _one_channel_to_a_position(netlist, view, of_element)
 
 
@@ -74,7 +80,7 @@ def requantize(
 ) -> View:
     """A view whose value is `quantizer(position(code))`. Unless `relabel`, that is the new stream's code itself."""
     found = find_channels(view, position, quantizer)
-    view, at_position = _one_channel_to_a_position(netlist, view, found.of_element)
+    view, at_position = _one_channel_to_a_position(netlist, without_unused(netlist, view), found.of_element)
 
     # Numbering the channels as they come lets a plain counter address their parameters.
     unused = at_position < 0

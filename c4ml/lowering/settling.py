@@ -6,7 +6,6 @@ import numpy as np
 
 from c4ml.arith.arrays import Array, shrink
 from c4ml.arith.expression import Call, Expression
-from c4ml.arith.functions import FUNCTIONS
 from c4ml.arith.lattice import FLOAT32_BITS, Grid, common_grid, is_whole, power_of_two_below
 from c4ml.arith.lines import find_pieces
 from c4ml.arith.rounding import Quantizer
@@ -15,12 +14,14 @@ from c4ml.blocks.checkpoint import Accuracy
 from c4ml.blocks.combine import Combine
 from c4ml.lowering.gathering import gather
 from c4ml.lowering.netlist import Netlist, format_of
-from c4ml.lowering.requantizing import UNLIMITED, find_channels, requantize
+from c4ml.lowering.requantizing import UNLIMITED, find_channels, requantize, without_unused
 from c4ml.lowering.view import View, linear
 
 SMOOTH_SLACK = 0.04  # steps, for a function that is built from straight pieces
 _EXACT_EXTRA_BITS = 8
 _MOST_FACTOR_BITS = 31
+_MINOR_SHARE = 0.2  # of the RMS noise, and so a twenty-fifth of its power
+_LEAST_NARROWED_BITS = 16  # every DSP takes this many
 _MOST_TABULATED = 1024  # inputs for which a smooth function is simply listed, to float32's precision
 
 
@@ -65,7 +66,7 @@ def comparable(netlist: Netlist, view: View, axis: int) -> View:
 
 
 def _square(netlist: Netlist, view: View) -> View:
-    view = as_factor(netlist, settle(netlist, view))
+    view = as_factor(netlist, settle(netlist, without_unused(netlist, view)))
     ends = np.stack([view.stream.low, view.stream.high]).astype(object)
     low, high = np.where(ends[0] * ends[1] <= 0, 0, (ends**2).min(axis=0)), (ends**2).max(axis=0)
     block = Combine(takes=(view.stream.format,), gives=format_of(low, high), function="square")
@@ -95,7 +96,7 @@ def exactly(netlist: Netlist, view: View) -> View | None:
     inner = replace(view, value=function.scaled())
     if isinstance(function, Call) and function.function == "square":
         codes = _square(netlist, replace(view, value=function.arguments[0].scaled()))
-    elif not isinstance(function, Call) or FUNCTIONS[function.function].kind == "integer":
+    elif next(function.kinds()) == "integer":
         codes = on_steps(netlist, inner, 1.0)
     elif function.piecewise_linear and (step := _exact_step(inner)) is not None:
         codes = on_steps(netlist, inner, shrink(step))
@@ -122,6 +123,32 @@ def settle(netlist: Netlist, view: View) -> View:
     if view not in netlist.settled:
         netlist.settled[view] = exactly(netlist, view) or _closely(netlist, view)
     return netlist.settled[view]
+
+
+def minor_step(noise: Array) -> float:
+    """A step to which values can be rounded at next to no cost to the noise allowed in them."""
+    return power_of_two_below(_MINOR_SHARE * np.sqrt(12) * float(noise.min()))
+
+
+def narrowed(netlist: Netlist, view: View) -> View:
+    """A linear view, without the low bits of noisy codes that the next quantizer could not see."""
+    settled = settle(netlist, view)
+    if settled.accuracy < Accuracy.APPROXIMATE or settled.stream.format.bits <= _LEAST_NARROWED_BITS:
+        return settled
+    if view not in netlist.narrowed:
+        step = minor_step(netlist.budget.unseen(view.tensor))
+        dropped = power_of_two_below(step / max(np.abs(settled.scale).max(), 2.0**-1000))
+        dropped = min(dropped, 2.0 ** (settled.stream.format.bits - _LEAST_NARROWED_BITS))
+        codes = on_steps(netlist, replace(settled, value=linear()), dropped, slack=0.5) if dropped > 2 else None
+        value = linear(settled.scale * dropped, settled.offset)
+        netlist.narrowed[view] = replace(codes, value=value) if codes else settled
+    return netlist.narrowed[view]
+
+
+def on_one_unit(netlist: Netlist, view: View, axis: int) -> View:
+    """A linear view whose scale is the same all along an axis."""
+    grid = common_grid(view.scale, np.zeros(()), view.stream.format.codes.magnitude, axis)
+    return on_grid(netlist, view, grid, view.offset)
 
 
 def fill_code(view: View) -> tuple[int, Array]:

@@ -44,6 +44,10 @@ class View:
         return isinstance(self.value.argument, Code)
 
     @property
+    def is_zero(self) -> bool:
+        return not (self.value.gain.any() or self.value.bias.any() or self.constant.any())
+
+    @property
     def has_constants(self) -> bool:
         return bool(self.where.min() < 0)
 

@@ -35,7 +35,7 @@ class Lower(GraphPass):
         self.options = options
 
     def rewrite(self, graph: Graph) -> Graph:
-        return lower(graph, pinned_orders(graph, self.options.ports), self.options.noise)
+        return lower(graph, pinned_orders(graph, self.options.ports), self.options.noise, self.options.target)
 
 
 class ChooseFolding(GraphPass):

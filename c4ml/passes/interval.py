@@ -9,9 +9,8 @@ from c4ml.primitives import Fourier, Matrix, Quantize, Reduce
 
 
 def _complex_tensors(graph: Graph) -> set[str]:
-    """Those that hold an FFT's pairs, and every tensor of their size that they are rearranged or scaled from or to."""
-    ffts = [node for node in graph.nodes if isinstance(node.op, Fourier)]
-    found = {name for node in ffts for name in (*node.inputs, node.output) if graph.shapes[name][-1] == 2}
+    """Those that hold pairs, and every tensor of their size that they are rearranged or scaled from or to."""
+    found = {name for name, shape in graph.shapes.items() if graph.has_complex and shape[-1:] == (2,)}
     links = [
         {name, node.output}
         for node in graph.nodes
@@ -32,6 +31,7 @@ class ChooseInterval(GraphPass):
 
     def rewrite(self, graph: Graph) -> Graph:
         computed = [node.output for node in graph.nodes if isinstance(node.op, Fourier | Matrix | Quantize | Reduce)]
+        computed += [node.inputs[0] for node in graph.nodes if isinstance(node.op, Fourier)]
         pairs = _complex_tensors(graph)
         busiest = max(prod(graph.shapes[name]) // (1 + (name in pairs)) for name in (*computed, *graph.outputs))
         return replace(graph, interval=self.asked or busiest)

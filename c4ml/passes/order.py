@@ -10,6 +10,7 @@ from c4ml.passes.hoisting import HoistQuantizers
 from c4ml.passes.inputs import QuantizeInputs
 from c4ml.passes.interval import ChooseInterval
 from c4ml.passes.outputs import DropFinalSoftmax, QuantizeOutputs
+from c4ml.passes.polar import FindAngles, FindMagnitudes
 from c4ml.passes.pruning import FoldDeadNeurons, MergeDuplicates, PruneNeurons
 
 
@@ -22,6 +23,8 @@ def design_passes(options: Options, model: ModelProto) -> list[Transformation]:
     return [
         Decompose(),
         MergeDuplicates(),
+        FindMagnitudes(),
+        FindAngles(),
         QuantizeInputs(options.input_types, declared_types(model)),
         HoistQuantizers(),
         FoldDeadNeurons(),

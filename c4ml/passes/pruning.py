@@ -6,9 +6,21 @@ import numpy as np
 
 from c4ml.arith.arrays import Array
 from c4ml.arith.functions import FUNCTIONS, Bounds
+from c4ml.extension.primitives import Opaque
 from c4ml.graph import Graph, Node, Operation
 from c4ml.passes.base import GraphPass
-from c4ml.primitives import Affine, CountThresholds, Fourier, Matrix, Pointwise, Quantize, Reduce, Reshape
+from c4ml.primitives import (
+    Affine,
+    Angle,
+    CountThresholds,
+    Fourier,
+    Magnitude,
+    Matrix,
+    Pointwise,
+    Quantize,
+    Reduce,
+    Reshape,
+)
 
 
 class MergeDuplicates(GraphPass):
@@ -31,12 +43,13 @@ def _bounds(op: Operation, *inputs: Bounds) -> Bounds:
     (low, high), lows, highs = inputs[0], *zip(*inputs, strict=True)
     if isinstance(op, Pointwise):
         return FUNCTIONS[op.function].bounds(*inputs, *[(op.constant, op.constant)] * bool(op.constant.size))
+    if isinstance(op, Opaque | Fourier | Magnitude | Angle) or (isinstance(op, Reduce) and "argmax" in op.function):
+        limit = np.full(op.evaluate(*map(np.zeros_like, lows)).shape, np.inf)
+        return -limit, limit
     if isinstance(op, Matrix):
         middle, reach = op.evaluate((low + high) / 2), Matrix(weights=np.abs(op.weights)).evaluate((high - low) / 2)
         return middle - reach * (1 + 2.0**-30), middle + reach * (1 + 2.0**-30)
     one, other = op.evaluate(*lows), op.evaluate(*highs)
-    if isinstance(op, Fourier) or (isinstance(op, Reduce) and op.function.startswith("argmax")):
-        return np.full(one.shape, -np.inf), np.full(one.shape, np.inf)
     return np.minimum(one, other), np.maximum(one, other)
 
 

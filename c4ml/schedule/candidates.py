@@ -6,7 +6,7 @@ from c4ml.blocks.base import Block
 from c4ml.blocks.dense import Dense
 from c4ml.blocks.ports import InputPort, Port
 from c4ml.blocks.stream import Layout
-from c4ml.errors import C4mlError
+from c4ml.errors import C4mlError, IntervalError
 from c4ml.graph import Graph
 from c4ml.options import LayerPin, Options, PortPin, check_names
 from c4ml.schedule.network import Network
@@ -56,9 +56,10 @@ class Candidates:
         slowest = max(fastest, key=fastest.__getitem__)
         if self.options.interval and fastest[slowest] > interval:
             node = self.network.nodes[slowest]
-            raise C4mlError(
+            raise IntervalError(
                 f"an interval of {interval} cannot be reached: {slowest} (node {node.origin!r}) needs "
-                f"{fastest[slowest]} cycles. The least that can is --interval {fastest[slowest]}."
+                f"{fastest[slowest]} cycles. The least that can is --interval {fastest[slowest]}.",
+                fastest[slowest],
             )
         return max(interval, fastest[slowest])
 

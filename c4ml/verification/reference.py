@@ -55,7 +55,7 @@ _DECIDING = (
     "ArgMin",
     "TopK",
 )
-_SPECTRAL = ("DFT", "FFTreal", "FFT_c4ml")
+_SPECTRAL = ("DFT", "STFT", "FFTreal", "FFT_c4ml")
 _MOVES = {op for op, entry in DECOMPOSITIONS.items() if entry.group == "movement"} | {"Identity"}
 
 

@@ -1,0 +1,66 @@
+"""Points on the unit circle in fixed point, and complex products with them."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from c4ml.arith.arrays import Array
+from c4ml.arith.ranges import Range, widen
+from c4ml.arith.rounding import shift_round
+
+ROUNDING_RADIUS = 0.7072  # how far rounding both parts can move a complex number
+
+
+def unit_circle(exponents: Array, span: int) -> tuple[Array, Array]:
+    """The cosine and sine of `2 pi exponents / span`, from the first octant so that the symmetries are exact."""
+    octant, offset = np.divmod(exponents % span * 8, span)
+    offset = np.where(octant % 2, span - offset, offset)
+    near, far = (np.where(offset == span, np.sqrt(0.5), wave(offset / span * np.pi / 4)) for wave in (np.cos, np.sin))
+    swap = (octant + 1) // 2 % 2 == 1
+    cosine, sine = np.where(swap, far, near), np.where(swap, near, far)
+    return np.where((octant >= 2) & (octant < 6), -cosine, cosine), np.where(octant >= 4, -sine, sine)
+
+
+def twiddles(exponents: Array, span: int, fraction: int) -> Array:
+    """[2, ...]: cosines and sines with `fraction` fraction bits."""
+    return np.round(np.stack(unit_circle(exponents, span)) * 2.0**fraction).astype(np.int64)
+
+
+def twiddle_error(exponents: Array, span: int, fraction: int) -> float:
+    """The RMS distance from the circle's own points."""
+    errors = twiddles(exponents, span, fraction) / 2.0**fraction - unit_circle(exponents, span)
+    return float(np.sqrt(np.mean(np.sum(errors**2, axis=0))))
+
+
+@dataclass(frozen=True, eq=False)
+class Rotator:
+    """Rounds off `drop` bits, multiplies by `exp(-2j pi exponents / span)`, and rounds off `shift` bits."""
+
+    exponents: Array  # for each sample of a run
+    span: int
+    drop: int
+    fraction: int
+    shift: int
+    in_bits: int
+    operand_bits: int  # after the drop
+    out_bits: int
+
+    def apply(self, data: Array) -> Array:
+        runs = shift_round(data.reshape(2, -1, len(self.exponents)), self.drop)
+        real, imaginary = widen(runs, Range.of(runs).signed_bits + self.fraction + 2)
+        cosine, sine = twiddles(self.exponents, self.span, self.fraction)
+        products = np.stack([real * cosine + imaginary * sine, imaginary * cosine - real * sine])
+        return shift_round(products, self.shift).astype(np.int64).reshape(data.shape)
+
+
+def rounded_size(magnitudes: Array, shift: int) -> Array:
+    return magnitudes / 2.0**shift + ROUNDING_RADIUS * (shift > 0)
+
+
+def rotated_size(magnitudes: Array, fraction: int, shift: int) -> Array:
+    return rounded_size(magnitudes * (2.0**fraction + ROUNDING_RADIUS), shift)
+
+
+def bits_for(magnitudes: Array) -> int:
+    """The width of either part of complex numbers up to these sizes."""
+    return max(int(np.ceil(magnitudes.max())).bit_length() + 1, 2)

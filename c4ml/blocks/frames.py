@@ -1,0 +1,130 @@
+"""Cut a signal into overlapping frames, through a ring of about one frame."""
+
+from collections.abc import Collection, Iterator
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import ClassVar
+
+import numpy as np
+
+from c4ml.arith.arrays import Array, ceil_div, divisors
+from c4ml.blocks.base import Block
+from c4ml.blocks.cost import Cost, Memory
+from c4ml.blocks.gather import Mover
+from c4ml.blocks.stream import Layout, Timing
+
+_MOST_SAMPLES = 16  # to a beat; each has its own copy of the ring
+
+
+def padded(positions: Array, length: int, padding: str) -> Array:
+    """The sample at each position of a padded signal; -1 for a constant."""
+    if padding == "reflect":
+        return length - 1 - np.abs(length - 1 - np.abs(positions))
+    inside = np.clip(positions, 0, length - 1)
+    return inside if padding == "edge" else np.where(inside == positions, inside, -1)
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class Frames(Mover):
+    """[periods, length, unit] to [periods, count, size, unit]. Every sample is in some frame."""
+
+    template: ClassVar[str] = "frames"
+
+    unit: int
+    size: int
+    hop: int
+    before: int
+    padding: str  # constant, reflect or edge
+    samples: int = 1  # to a beat; divides `size`
+
+    @property
+    def length(self) -> int:
+        return self.takes[0].size // self.periods // self.unit
+
+    @property
+    def count(self) -> int:
+        return self.gives.size // self.periods // self.unit // self.size
+
+    @property
+    def starts(self) -> Array:
+        return np.arange(self.count) * self.hop - self.before
+
+    @property
+    def _positions(self) -> Array:
+        return np.add.outer(self.starts, np.arange(self.size))
+
+    @property
+    def pattern(self) -> Array:
+        picked = padded(self._positions, self.length, self.padding).reshape(-1, 1)
+        return np.where(picked < 0, -1, picked * self.unit + np.arange(self.unit)).ravel()
+
+    @property
+    def formula(self) -> str:
+        return f"y[f, n] = x[{self.hop} * f + n - {self.before}] for n < {self.size}, with {self.padding} padding"
+
+    @property
+    def in_layouts(self) -> tuple[Layout, ...]:
+        return (Layout.of(self.length * self.unit, self.samples * self.unit),)
+
+    @property
+    def out_layout(self) -> Layout:
+        return Layout(self.samples * self.unit, self.samples * self.unit)
+
+    @property
+    def words(self) -> int:
+        return ceil_div(self.length, self.samples)
+
+    @cached_property
+    def _read(self) -> Array:
+        """[frames, size]: the sample that is read, which for a constant is the nearest."""
+        return padded(self._positions, self.length, "reflect" if self.padding == "reflect" else "edge")
+
+    @property
+    def last_oldest(self) -> int:
+        """The first sample that the last frame reads. A frame keeps all from its start, or from here if earlier."""
+        return int(self._read[-1].min())
+
+    def _program(self, depth: int) -> Timing:
+        newest = self._read.reshape(-1, self.samples).max(axis=1) // self.samples
+        needs = np.searchsorted(np.maximum.accumulate(newest), np.arange(self.words))
+        oldest = np.repeat(np.clip(self.starts, 0, self.last_oldest) // self.samples, self.size // self.samples)
+        earlier, needed = np.divmod(np.arange(self.words) - depth + 1, self.words)
+        admits = earlier * len(newest) + np.searchsorted(oldest, needed)
+        return Timing(len(newest), (needs,), (admits,), np.arange(len(newest)), 1, 1, lead=1)
+
+    @cached_property
+    def depth(self) -> int:
+        """The least power of two with which writes, one to a clock, never hold a read up."""
+        for log in range(1, self.words.bit_length() + 2):
+            program = self._program(1 << log).repeated(2)
+            (needs,), (admits,), beats = program.needs, program.admits, np.arange(2 * self.words)
+            if np.all(np.maximum.accumulate(admits - beats) + beats < needs):
+                break
+        return 1 << log
+
+    @property
+    def position_bits(self) -> int:
+        """Signed, for any position of the padded signal and any that the ring can hold."""
+        return (
+            max(int(self.starts[-1]) + self.size, self.before, (self.words + self.depth) * self.samples).bit_length()
+            + 1
+        )
+
+    @property
+    def cycles(self) -> int:
+        return self.out_layout.beats(self.gives.size)
+
+    def timing(self) -> Timing:
+        return self._program(self.depth).repeated(self.periods)
+
+    def cost(self) -> Cost:
+        ring = Memory(self.depth, self.in_widths[0], writable=True, copies=self.samples)
+        logic = (5 + 4 * self.samples) * self.length.bit_length() + self.out_width * ceil_div(self.samples - 1, 3)
+        return Cost(logic + 20, (ring,))
+
+    def foldings(self, interval: int, neighbours: Collection[Layout]) -> Iterator[Block]:
+        counts = [n for n in divisors(self.size) if n & n - 1 == 0 and n <= min(_MOST_SAMPLES, self.length // 2)]
+        options = [replace(self, samples=samples) for samples in counts]
+        yield from [option for option in options if option.cycles <= interval][:2]
+        if options[-1].cycles > interval:
+            yield from self.shuffles(interval, needed=True)

@@ -1,0 +1,134 @@
+"""The memory-based FFT: a frame goes pass by pass through one small DFT and one rotator, and back to its place."""
+
+from collections.abc import Collection, Iterator, Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+from math import prod
+from typing import ClassVar, NamedTuple
+
+import numpy as np
+
+from c4ml.arith import sequence
+from c4ml.arith.arrays import Array, is_power_of_two
+from c4ml.arith.fft import BINS, Pass, bin_order, small_dfts
+from c4ml.arith.fft_plan import ITERATIVE_DROP
+from c4ml.arith.twiddles import Rotator
+from c4ml.blocks.base import Block
+from c4ml.blocks.cost import Cost, Memory
+from c4ml.blocks.fft import Transform
+from c4ml.blocks.fft_stages import Unit, share_out, unit_for
+from c4ml.blocks.rotation import LEAD, Rotation, total_cost
+from c4ml.blocks.stream import Layout, Timing
+
+
+class Branch(NamedTuple):
+    """The small DFT of one radix."""
+
+    radix: int
+    units: list[Unit]
+    lift: int  # makes up for the bits that the shared rotator drops and this radix should not
+
+    @property
+    def bins(self) -> tuple[int, ...]:
+        return BINS[self.radix]
+
+    @property
+    def latency(self) -> int:
+        return sum(unit.latency for unit in self.units)
+
+    @property
+    def out_bits(self) -> int:
+        return self.units[-1].stage.out_bits
+
+
+class Sweep(NamedTuple):
+    """How a pass walks the memory: `radix` words that lie `stride` apart, then the same one word further on."""
+
+    radix: int
+    stride: int
+    angle_step: int  # of the first bin's twiddle, from one small DFT to the next
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class IterativeFft(Transform):
+    template: ClassVar[str] = "iterative_fft"
+
+    @property
+    def bins(self) -> Array:
+        return np.arange(self.points)
+
+    @property
+    def folding(self) -> str:
+        return f"points={self.points} passes={len(self.passes)}"
+
+    @property
+    def word_bits(self) -> int:
+        return max(self.in_bits, *(stage.out_bits for stage in self.stages if isinstance(stage, Rotator)))
+
+    def _branch(self, step: Pass) -> Branch:
+        # Sums that the rotator brings back into a word can only be so large.
+        largest = np.full(step.radix, 0.99 * 2.0 ** (self.word_bits - 1 + ITERATIVE_DROP) / step.radix)
+        stages, _ = small_dfts(step, self.word_bits, largest, self.inverse)
+        return Branch(
+            step.radix, [unit_for(stage, 2, self.multipliers) for stage in stages], ITERATIVE_DROP + step.gain
+        )
+
+    @cached_property
+    def branches(self) -> dict[int, Branch]:
+        return {step.radix: self._branch(step) for step in self.passes}
+
+    @cached_property
+    def rotation(self) -> Rotation:
+        """Its index is the exponent."""
+        fraction, bits = self.passes[0].fraction, self.word_bits + ITERATIVE_DROP
+        reached = max(max(BINS[radix]) * (self.points // radix - 1) for radix in self.radices)
+        exponents = np.arange(max(reached + 1, 2)) * (-1 if self.inverse else 1)
+        rotator = Rotator(exponents, self.points, 0, fraction, fraction + ITERATIVE_DROP, bits, bits, self.word_bits)
+        return Rotation(rotator, exponents, self.points, self.multipliers)
+
+    @property
+    def sweeps(self) -> list[Sweep]:
+        radices = self.radices
+        return [Sweep(radix, prod(radices[at + 1 :]), prod(radices[:at])) for at, radix in enumerate(radices)]
+
+    @property
+    def bin_addresses(self) -> sequence.Sequence:
+        return sequence.fit_sequence(np.argsort(bin_order(self.radices)))
+
+    @property
+    def _units(self) -> list[Unit]:
+        return [unit for branch in self.branches.values() for unit in branch.units]
+
+    @property
+    def unit_dsps(self) -> dict[int, list[Sequence[int]]]:
+        """By radix. The rotator's entry is the last of `in_dsps`."""
+        shares = iter(share_out(self.in_dsps, self._units))
+        return {radix: [next(shares) for _ in branch.units] for radix, branch in self.branches.items()}
+
+    @property
+    def words(self) -> int:
+        """Only a bit reversal undoes itself, and lets a frame follow another into the same words."""
+        return self.points * (1 if is_power_of_two(self.points) else 2)
+
+    @cached_property
+    def _frame(self) -> Timing:
+        beats, pace = np.arange(2 * self.points // self.lanes), 2 // self.lanes
+        passes = sum(self.points + self.branches[r].latency + LEAD + self.rotation.latency - 1 for r in self.radices)
+        steps = passes + len(beats) + pace + 1
+        return Timing(steps, (beats * 0,), (beats - len(beats),), passes + beats, depth=1, holds=1, lead=1)
+
+    @property
+    def cycles(self) -> int:
+        return self.frames * self._frame.steps
+
+    def timing(self) -> Timing:
+        return self._frame.repeated(self.frames)
+
+    def cost(self) -> Cost:
+        width, address_bits = 2 * self.word_bits, self.points.bit_length()
+        logic = width * len(self.branches) + self.out_width * (self.lanes == 1) + 14 * address_bits
+        memory = Cost(0, (Memory(self.words, width, writable=True),))
+        return total_cost(logic, memory, *(unit.cost() for unit in self._units), self.rotation.cost())
+
+    def foldings(self, interval: int, neighbours: Collection[Layout]) -> Iterator[Block]:
+        return (replace(self, lanes=lanes) for lanes in (1, 2))

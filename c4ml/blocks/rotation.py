@@ -1,0 +1,95 @@
+"""One lane of a `Rotator` as hardware: where its twiddles come from, and how many multipliers meet them."""
+
+from dataclasses import dataclass
+from functools import cached_property
+from math import lcm
+
+import numpy as np
+
+from c4ml.arith.arrays import Array, is_power_of_two, one_period
+from c4ml.arith.twiddles import Rotator, twiddles
+from c4ml.blocks.cost import Cost, Memory, general_multipliers
+
+LEAD = 2  # the clocks by which control runs ahead of data in an FFT, so that memories are read in time
+MOST_LUT_WORDS = 64
+_MOST_TWIDDLES = 1024  # past this, an octant and its unfolding are smaller than a table of them all
+
+
+@dataclass(frozen=True, eq=False)
+class Rotation:
+    rotator: Rotator
+    exponents: Array  # for each value of the index
+    span: int
+    multipliers: int  # 3 or 4; or 2, and the parts of a sample take a clock each
+
+    @property
+    def serial(self) -> bool:
+        return self.multipliers == 2
+
+    @property
+    def parts(self) -> int:
+        return 1 if self.serial else 2
+
+    @property
+    def by_octant(self) -> bool:
+        """If so, the index is the exponent itself."""
+        return len(self.exponents) > _MOST_TWIDDLES and is_power_of_two(self.span)
+
+    @property
+    def in_luts(self) -> bool:
+        return len(self.exponents) <= MOST_LUT_WORDS
+
+    @property
+    def index_count(self) -> int:
+        return self.span if self.by_octant else len(self.exponents)
+
+    @cached_property
+    def table(self) -> Array:
+        """Cosines and sines. A short table for three multipliers holds the sum, the sine and the difference."""
+        exponents = np.arange(self.span // 8 + 1) if self.by_octant else self.exponents
+        cosine, sine = twiddles(exponents, self.span, self.rotator.fraction)
+        combined = self.in_luts and self.multipliers == 3
+        return np.stack([cosine + sine, sine, cosine - sine] if combined else [cosine, sine], axis=1)
+
+    @cached_property
+    def ramps(self) -> Array:
+        """[runs, 2]: the first exponent and the step of the fewest equal runs in which the samples' rise evenly."""
+        exponents = self.exponents[:: 1 + self.serial]
+        runs = next(rows for count in (1, 2, 4) if not np.diff(rows := exponents.reshape(count, -1), 2).any())
+        return np.stack([runs[:, 0], runs[:, 1] - runs[:, 0]], axis=1) % self.span
+
+    @property
+    def front(self) -> int:
+        """The clocks ahead of the multipliers' own registers."""
+        return int(self.by_octant or self.rotator.drop > 0)
+
+    @property
+    def latency(self) -> int:
+        return self.front + 5
+
+    def cost(self) -> Cost:
+        rotator, bits = self.rotator, self.rotator.fraction + 2
+        products = general_multipliers(rotator.operand_bits + (self.multipliers == 3), bits, sets=self.multipliers)
+        if len(self.table) == 1:  # only a constant's set bits cost an adder
+            ones = np.bitwise_count(self.table & (1 << bits) - 1).mean()
+            products = products._replace(luts=1.5 * rotator.operand_bits * max(float(ones) - 1, 0))
+        adders = 2 * (self.multipliers == 3 and not self.in_luts) + 5 * self.by_octant
+        logic = adders * bits + self.parts * (rotator.operand_bits * (rotator.drop > 0) + 6) + 8
+        return Cost(logic, (Memory(len(self.table), self.table.shape[1] * bits),), (products,))
+
+
+def rotations(rotator: Rotator, lanes: int, multipliers: int) -> list[Rotation]:
+    """One for each sample of a beat of `lanes` codes."""
+    if lanes == 1:
+        # The imaginary part of a product is the real part of the product with a twiddle a quarter turn on.
+        span = lcm(rotator.span, 4)
+        exponents = np.add.outer(rotator.exponents * (span // rotator.span), [0, span // 4]).ravel()
+        return [Rotation(rotator, exponents, span, 2)]
+    beats = np.resize(rotator.exponents, lcm(len(rotator.exponents), lanes // 2)).reshape(-1, lanes // 2)
+    return [Rotation(rotator, one_period(exponents), rotator.span, multipliers) for exponents in beats.T]
+
+
+def total_cost(luts: float, *parts: Cost) -> Cost:
+    memories = tuple(memory for part in parts for memory in part.memories)
+    multipliers = tuple(entry for part in parts for entry in part.multipliers)
+    return Cost(luts + sum(part.luts for part in parts), memories, multipliers)

@@ -1,0 +1,132 @@
+"""The stage between a real FFT of N points and the complex one of N / 2, whose samples are pairs of real ones."""
+
+from dataclasses import dataclass
+from functools import cached_property
+from typing import ClassVar
+
+import numpy as np
+
+from c4ml.arith.arrays import Array
+from c4ml.arith.sequence import Sequence, fit_sequence
+from c4ml.arith.twiddles import Rotator, bits_for, rotated_size
+from c4ml.blocks.base import Block
+from c4ml.blocks.cost import Cost, Memory
+from c4ml.blocks.fft_stages import RotatorUnit
+from c4ml.blocks.rotation import total_cost
+from c4ml.blocks.stream import Layout, Timing
+
+
+def untangle_twiddles(points: int, inverse: bool) -> tuple[Array, int]:
+    """The exponents and the span of -j W**k, or of its conjugate."""
+    finer = 1 if points % 4 == 0 else 2
+    return (np.arange(points // 2) * finer + points * finer // 4) * (-1 if inverse else 1), points * finer
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class Untangle(Block):
+    """With a = x[k] and b = conj(x[N/2 - k]), y[k] = (a + b) - j W**k (a - b), which is twice the bin.
+
+    Forwards it takes N/2 bins and gives N/2 + 1. The inverse takes N/2 + 1 and gives N/2.
+    """
+
+    template: ClassVar[str] = "untangle"
+
+    bins: Array  # the bin at each place of a frame's input; in order, if a beat holds more than one
+    inverse: bool
+    magnitude: float  # the most that an input bin can be
+    fraction: int
+    shift: int
+    lanes: int = 1
+
+    @property
+    def half(self) -> int:
+        return len(self.bins) - self.inverse
+
+    @property
+    def frames(self) -> int:
+        return self.takes[0].size // (2 * len(self.bins))
+
+    @property
+    def gain(self) -> int:
+        """The bits by which the codes move up, beside the doubling."""
+        return self.fraction - self.shift
+
+    @property
+    def largest_bin(self) -> float:
+        """The squares of a + b and a - b add up to at most four times the square of `magnitude`."""
+        rotated = rotated_size(np.array(np.sqrt(2) * self.magnitude), self.fraction, self.shift)
+        return 2 * float(rotated)
+
+    @property
+    def sum_bits(self) -> int:
+        return self.takes[0].codes.signed_bits + 1
+
+    @cached_property
+    def unit(self) -> RotatorUnit:
+        out_bits = bits_for(rotated_size(np.array(2 * self.magnitude), self.fraction, self.shift))
+        exponents, span = untangle_twiddles(2 * self.half, self.inverse)
+        rotator = Rotator(exponents, span, 0, self.fraction, self.shift, self.sum_bits, self.sum_bits, out_bits)
+        return RotatorUnit(rotator, self.lanes, multipliers=3)
+
+    def evaluate(self, *inputs: Array) -> Array:
+        x = np.moveaxis(inputs[0].reshape(-1, len(self.bins), 2), -1, 0)[..., np.argsort(self.bins)]
+        if self.inverse:
+            x[1, :, [0, -1]] = 0
+        own, mirrored = x[..., : self.half], x[..., (self.half - np.arange(self.half)) % len(self.bins)]
+        mirrored[1] *= -1
+        even, odd = (own + mirrored) << self.gain, self.unit.stage.apply(own - mirrored)
+        y = even + odd if self.inverse else np.concatenate([even + odd, (even - odd)[..., :1]], axis=-1)
+        return np.moveaxis(y, 0, -1).reshape(len(inputs[0]), -1)
+
+    @property
+    def formula(self) -> str:
+        real, packed = f"the spectrum of {2 * self.half} real samples", f"that of their {self.half} pairs"
+        return f"y = {packed if self.inverse else real}, from {real if self.inverse else packed}"
+
+    @property
+    def folding(self) -> str:
+        return f"points={2 * self.half} lanes={self.lanes}"
+
+    @property
+    def in_layouts(self) -> tuple[Layout, ...]:
+        return (Layout.of(2 * len(self.bins), self.lanes),)
+
+    @property
+    def out_layout(self) -> Layout:
+        """Forwards, a beat holds two clocks' codes, which leaves a clock for the last bin."""
+        return Layout.of(self.gives.size // self.frames, self.lanes * (2 - self.inverse))
+
+    @property
+    def words(self) -> int:
+        return self.in_layouts[0].beats(2 * len(self.bins)) // (1 + (self.lanes == 1))
+
+    @property
+    def write_addresses(self) -> Sequence:
+        return fit_sequence(self.bins if self.lanes <= 2 else np.arange(self.words))
+
+    @property
+    def reads(self) -> int:
+        return 2 * self.half // self.lanes
+
+    @property
+    def front(self) -> int:
+        """The clocks from a read to the sum and the difference."""
+        return 3 + (self.lanes == 1)
+
+    @property
+    def cycles(self) -> int:
+        return self.frames * max(self.reads, self.in_layouts[0].beats(2 * len(self.bins)))
+
+    def timing(self) -> Timing:
+        steps, beats = self.cycles // self.frames, self.in_layouts[0].beats(2 * len(self.bins))
+        gives, depth = np.arange(self.reads), self.front + self.unit.latency + 1
+        if not self.inverse:
+            gives, depth = np.append(gives[::2], gives[-1]), depth + 1
+        frame = Timing(steps, (np.zeros(beats, int),), (np.full(beats, -steps),), gives, depth, holds=1, lead=1)
+        return frame.repeated(self.frames)
+
+    def cost(self) -> Cost:
+        bits, lanes = self.takes[0].bits, self.lanes
+        banks = Memory(2 * self.words, max(lanes, 2) * bits, writable=True, copies=1 + (lanes > 1))
+        logic = bits * (4 * lanes + 2 * (lanes == 1) + 2 * (not self.inverse)) + 5 * self.words.bit_length() + 20
+        return total_cost(logic, Cost(0, (banks,)), self.unit.cost())

@@ -1,0 +1,81 @@
+"""Choose the smallest FFT core that keeps both the interval and the noise budget."""
+
+from collections.abc import Iterator
+from dataclasses import replace
+from math import ceil
+from typing import Any, TypeVar
+
+import numpy as np
+
+from c4ml.arith.arrays import Array
+from c4ml.arith.fft_plan import Signal, plan_iterative, plan_pipeline, plan_untangle, radices_of
+from c4ml.arith.ranges import Range
+from c4ml.blocks.base import Block
+from c4ml.blocks.cost import DSP_SHAPES
+from c4ml.blocks.fft import Fft, Transform
+from c4ml.blocks.iterative_fft import IterativeFft
+from c4ml.blocks.stream import Format
+from c4ml.blocks.untangle import Untangle, untangle_twiddles
+from c4ml.lowering.netlist import Netlist, format_of
+
+MOST_LANES = 128
+Core = TypeVar("Core", bound=Block)
+
+
+def lane_choices(codes: int) -> list[int]:
+    """The powers of two that divide a frame."""
+    return [1 << log for log in range(min(codes & -codes, MOST_LANES).bit_length())]
+
+
+def _least_lanes(netlist: Netlist, choices: list[int], size: int) -> list[int]:
+    """The fewest that meet the interval, or else the most. Half a sample to a clock is not always the smaller."""
+    enough = [lanes for lanes in choices if size <= lanes * netlist.graph.interval] or choices[-1:]
+    return enough[: 1 + (enough[0] == 1)]
+
+
+def _smallest(netlist: Netlist, options: list[Core]) -> Core:
+    interval = netlist.graph.interval
+    return min(options, key=lambda core: (max(core.cycles, interval), core.cost().area(netlist.target)))
+
+
+def _holding(size: int, codes: Range) -> Format:
+    return format_of(*(np.array([end], object) for end in codes))._replace(size=size)
+
+
+def _transforms(netlist: Netlist, takes: Format, magnitudes: Array, noise: float, inverse: bool) -> Iterator[Transform]:
+    points, bits = len(magnitudes), max(takes.codes.signed_bits, 2)
+    wide_port, narrow_port, _ = DSP_SHAPES[netlist.target]
+    # Three multipliers need an operand with a bit to spare. Four may do where samples are cut to a DSP's width.
+    forms = [(3, None), *[(4, wide_port)] * (wide_port == narrow_port)]
+    common: dict[str, Any] = {"takes": (takes,), "gives": takes, "magnitudes": magnitudes, "inverse": inverse}
+    for lanes in _least_lanes(netlist, lane_choices(2 * points), takes.size):
+        for multipliers, operand_bits in forms:
+            if passes := plan_pipeline(radices_of(points, max(lanes // 2, 1)), bits, magnitudes, noise, operand_bits):
+                yield Fft(passes=passes, multipliers=multipliers, lanes=lanes, **common)
+    if takes.size <= netlist.graph.interval:
+        lift, passes = plan_iterative(radices_of(points), magnitudes, noise)
+        yield IterativeFft(passes=passes, multipliers=3, lift=lift, **common)
+
+
+def choose_transform(netlist: Netlist, takes: Format, magnitudes: Array, noise: float, inverse: bool) -> Transform:
+    """`noise` is counted in the input's codes."""
+
+    def sized(core: Transform) -> Transform:
+        limit, full = ceil(core.largest_bin), Range.of_width(core.stages[-1].out_bits, True)
+        return replace(core, gives=_holding(takes.size, Range(max(-limit, full.low), min(limit, full.high))))
+
+    return _smallest(netlist, [sized(core) for core in _transforms(netlist, takes, magnitudes, noise, inverse)])
+
+
+def choose_untangle(
+    netlist: Netlist, takes: Format, bins: Array, magnitude: float, signal: Signal, noise: float, inverse: bool
+) -> Untangle:
+    """`signal` and `noise` are those of its result, counted in its input's codes."""
+    points, frames = 2 * (len(bins) - inverse), takes.size // (2 * len(bins))
+    fraction, shift = plan_untangle(*untangle_twiddles(points, inverse), signal, noise)
+    core = Untangle(
+        takes=(takes,), gives=takes, bins=bins, inverse=inverse, magnitude=magnitude, fraction=fraction, shift=shift
+    )
+    limit = ceil(core.largest_bin)
+    core = replace(core, gives=_holding(frames * (points + 2 * (not inverse)), Range(-limit, limit)))
+    return _smallest(netlist, [replace(core, lanes=lanes) for lanes in lane_choices(points // (2 - inverse))])

@@ -1,0 +1,67 @@
+"""The magnitude and the angle of two streams."""
+
+from dataclasses import replace
+from math import hypot
+
+import numpy as np
+
+from c4ml.arith.cordic import Cordic, plan_angle, plan_length
+from c4ml.arith.lattice import Grid, common_grid
+from c4ml.blocks.checkpoint import Accuracy
+from c4ml.blocks.polar import Polar
+from c4ml.lowering.joining import side_by_side
+from c4ml.lowering.netlist import Netlist, format_of
+from c4ml.lowering.registry import lowers
+from c4ml.lowering.settling import narrowed, on_grid
+from c4ml.lowering.view import View, linear
+from c4ml.primitives import Angle, Magnitude
+
+_NO_TABLE = np.empty((0, 0), np.int64)
+
+
+def _as_parts(netlist: Netlist, x: View, y: View, signs_matter: bool) -> tuple[View, View]:
+    """Both on one scale with no offset. The scale may differ from element to element."""
+    x, y = side_by_side(netlist, narrowed(netlist, x), narrowed(netlist, y))
+    scales, offsets = np.stack(np.broadcast_arrays(x.scale, y.scale)), np.stack(np.broadcast_arrays(x.offset, y.offset))
+    if not signs_matter:
+        scales, offsets = np.abs(scales), offsets * np.where(scales < 0, -1, 1)
+    grid = common_grid(scales, offsets, max(view.stream.format.codes.magnitude for view in (x, y)), axis=0)
+    x, y = (
+        on_grid(netlist, view, Grid(grid.unit[0], factor, addend, grid.exact))
+        for view, factor, addend in zip((x, y), grid.factor, grid.addend, strict=True)
+    )
+    return x, y
+
+
+def _added(netlist: Netlist, block: Polar, x: View, y: View, ends: tuple[int, int]) -> View:
+    low, high = (np.full(len(x.stream.low), end, object) for end in ends)
+    stream = netlist.add(replace(block, gives=format_of(low, high)), [x.stream, y.stream], low, high)
+    noisy = max(x.accuracy, y.accuracy)
+    return View(stream, x.where, linear(), max(noisy, Accuracy.APPROXIMATE))
+
+
+def _block(x: View, y: View, cordic: Cordic) -> Polar:
+    takes = (x.stream.format, y.stream.format)
+    return Polar(takes=takes, gives=takes[0], cordic=cordic, signs=_NO_TABLE, offsets=_NO_TABLE)
+
+
+@lowers(Magnitude)
+def _magnitude(netlist: Netlist, op: Magnitude, x: View, y: View) -> View:
+    x, y = _as_parts(netlist, x, y, signs_matter=False)
+    noise = float(netlist.budget.noise(netlist.node.output).min()) / float(x.scale.max())
+    longest = hypot(*(max(view.stream.format.codes.magnitude, 1) for view in (x, y)))
+    block = _block(x, y, plan_length(longest, noise))
+    return replace(_added(netlist, block, x, y, block.lengths), value=linear(x.scale / block.cordic.gain))
+
+
+@lowers(Angle)
+def _angle(netlist: Netlist, op: Angle, x: View, y: View) -> View:
+    x, y = _as_parts(netlist, x, y, signs_matter=True)
+    exact, bits = max(x.accuracy, y.accuracy) < Accuracy.APPROXIMATE, min(v.stream.format.bits for v in (x, y))
+    cordic = plan_angle(bits, float(netlist.budget.noise(netlist.node.output).min()), exact)
+    signs, offsets = op.signs.astype(np.int64), np.round(op.offsets * 2.0**cordic.fraction).astype(np.int64)
+    block = replace(_block(x, y, cordic), signs=signs, offsets=offsets)
+    ends = np.multiply.outer(block.angles, signs) + offsets
+    result = _added(netlist, block, x, y, (int(ends.min()), int(ends.max())))
+    # The angle of a noisy number has no bound on its slope, at zero and across the cut.
+    return replace(result, value=linear(2.0**-cordic.fraction)).at_best(Accuracy.EXACT if exact else Accuracy.STEEP)
