@@ -69,6 +69,8 @@ class BitReverse(Mover):
 
     def foldings(self, interval: int, neighbours: Collection[Layout]) -> Iterator[Block]:
         counts = [1, *(self.parts << log for log in range((self.points.bit_length() + 1) // 2))]
-        yield from (replace(self, lanes=lanes) for lanes in dict.fromkeys(counts))
-        if replace(self, lanes=counts[-1]).cycles > interval:
+        options = [replace(self, lanes=lanes) for lanes in dict.fromkeys(counts)]
+        # A first output that needs the last input would leave a clock between frames.
+        yield from (options := [option for option in options if option.lookahead < option.beats - 1])
+        if options[-1].cycles > interval:
             yield from self.shuffles(interval, needed=True)

@@ -118,9 +118,8 @@ class Budget:
         return max(errors.mean() * np.sqrt(np.pi / 2) * random, np.quantile(errors, 0.998) / 6) if errors.size else 0.0
 
     @np.errstate(all="ignore")
-    def _probe(self, tensor: str) -> Array:
+    def _probe(self, tensor: str, nudge: Array) -> Array:
         values, stretch = self._values[tensor], self._stretch(tensor)
-        nudge = np.maximum(self.rms(tensor), _span(values) * 2.0**-20) * 2.0**-28
         sizes = np.repeat(nudge, self._samples).reshape(-1, *[1] * (values.ndim - 1))
         moved = {tensor: values + sizes * np.random.default_rng(1).standard_normal(values.shape)}
         for node in (node for node in stretch if not _decides(node)):
@@ -138,7 +137,12 @@ class Budget:
     def unseen(self, tensor: str) -> Array:
         """The RMS error in a tensor that uses up its share of the budget, for each kind of probe."""
         if tensor not in self._allowed:
-            self._allowed[tensor] = self._probe(tensor)
+            nudge = np.maximum(self.rms(tensor), _span(self._values[tensor]) * 2.0**-20) * 2.0**-28
+            allowed = self._probe(tensor, nudge)
+            # Beside a strong tone, a power can be so small that even this nudge swamps it.
+            if np.any(swamped := allowed < 64 * nudge):
+                allowed = np.minimum(allowed, self._probe(tensor, np.where(swamped, nudge * 2.0**-16, nudge)))
+            self._allowed[tensor] = allowed
         return self._allowed[tensor]
 
     def noise(self, tensor: str) -> Array:

@@ -136,7 +136,8 @@ def narrowed(netlist: Netlist, view: View) -> View:
     if settled.accuracy < Accuracy.APPROXIMATE or settled.stream.format.bits <= _LEAST_NARROWED_BITS:
         return settled
     if view not in netlist.narrowed:
-        step = minor_step(netlist.budget.unseen(view.tensor))
+        # Small powers all round down, so ahead of a logarithm their errors add up.
+        step = minor_step(netlist.budget.unseen(view.tensor)) / (4 if netlist.budget.is_steep(view.tensor) else 1)
         dropped = power_of_two_below(step / max(np.abs(settled.scale).max(), 2.0**-1000))
         dropped = min(dropped, 2.0 ** (settled.stream.format.bits - _LEAST_NARROWED_BITS))
         codes = on_steps(netlist, replace(settled, value=linear()), dropped, slack=0.5) if dropped > 2 else None
