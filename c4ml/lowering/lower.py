@@ -15,6 +15,7 @@ from c4ml.lowering.netlist import Netlist
 from c4ml.lowering.ports import lower_input, lower_output, natural_order, output_view
 from c4ml.lowering.registry import LOWERINGS
 from c4ml.lowering.view import View
+from c4ml.options import NOISE_STEPS
 from c4ml.primitives import Quantize
 
 
@@ -29,6 +30,10 @@ def lower(source: Graph, orders: Mapping[str, tuple[int, ...]], noise: float, ta
     """`orders` pins the order of ports, by tensor."""
     shapes = {name: source.shapes[name] for name in (*source.inputs, *source.outputs)}
     graph = replace(source, nodes=[], shapes=shapes, notes=list(source.notes), noise=noise)
+    if noise > NOISE_STEPS:
+        graph.notes.append(
+            f"Approximate stretches may add {noise:g} steps of noise, and so miss by more than one."
+        )
     netlist, views = Netlist(graph, Budget(source, noise), target, source.nodes[0]), dict[str, View]()
     for node in source.nodes:
         netlist.node, first, tensor = node, node.inputs[0], node.output

@@ -10,6 +10,7 @@ from c4ml.arith.arrays import Array, ceil_div
 from c4ml.blocks.checkpoint import Accuracy, Checkpoint
 from c4ml.emit.verilog import ports_of
 from c4ml.graph import Graph, Node
+from c4ml.options import NOISE_STEPS
 from c4ml.verification.reference import Nudge, Reference
 from c4ml.verification.report import Agreement
 from c4ml.verification.stimulus import Stimulus, evaluate_in_batches
@@ -63,19 +64,22 @@ def _summary(op: Checkpoint, errors: Array, sqnr: float | None = None) -> Agreem
     return Agreement(op.tensor, exact, *shares, float(sizes.max()), float(errors.mean()), sqnr)
 
 
-def _judge(op: Checkpoint, origin: str, errors: Array, uniform: Array) -> list[str]:
+def _judge(op: Checkpoint, origin: str, errors: Array, uniform: Array, noise: float) -> list[str]:
     label, random = f"tensor {op.tensor!r} (node {origin!r})", errors[uniform]
-    allowed = 0 if op.accuracy < Accuracy.APPROXIMATE else 1
+    traded = noise > NOISE_STEPS and op.accuracy >= Accuracy.APPROXIMATE
+    allowed = 0 if op.accuracy < Accuracy.APPROXIMATE else np.ceil(max(noise / NOISE_STEPS, 1))
     wrong = np.abs(errors) > allowed
     tolerated = {Accuracy.STEEP: 1 - LEAST_WITHIN_ONE_IF_STEEP, Accuracy.CHOICE: 1.0}.get(op.accuracy, 0.0)
     if wrong.mean() > tolerated:
         sample, *element = first = tuple(np.argwhere(wrong)[0].tolist())
         return [f"{label} is {errors[first]:+g} steps from the model at element {element} of sample {sample}"]
+    if traded:  # the user asked for more noise than the limits below leave room for
+        return []
     # The limits are on the expected values. Where samples are few, chance alone must not fail a design.
-    noise = 3 / np.sqrt(random.size) * (random.size < _CODES_FOR_STATISTICS)
-    if (equal := np.mean(random == 0)) < LEAST_EQUAL - 0.3 * noise:
+    chance = 3 / np.sqrt(random.size) * (random.size < _CODES_FOR_STATISTICS)
+    if (equal := np.mean(random == 0)) < LEAST_EQUAL - 0.3 * chance:
         return [f"{label} equals the model on {equal:.1%} of random inputs, and {LEAST_EQUAL:.0%} are required"]
-    if op.accuracy != Accuracy.CHOICE and abs(mean := random.mean()) >= MOST_MEAN_ERROR + random.std() * noise:
+    if op.accuracy != Accuracy.CHOICE and abs(mean := random.mean()) >= MOST_MEAN_ERROR + random.std() * chance:
         return [f"{label} has a mean error of {mean:+.3f} steps, and the limit is {MOST_MEAN_ERROR}"]
     return []
 
@@ -136,6 +140,6 @@ def compare_with_model(source: ModelProto, graph: Graph, stimulus: Stimulus) -> 
             ideal = np.stack([model[spectrum] for model in models])
             sqnr = _sqnr_db(comparer.hardware[name][stimulus.uniform], ideal[stimulus.uniform])
         stretches.append(_summary(op, errors, sqnr))
-        failures += _judge(op, node.origin, errors, stimulus.uniform)
+        failures += _judge(op, node.origin, errors, stimulus.uniform, graph.noise)
     end_to_end = [_summary(points[name][1], np.stack([found[name] for found in overall])) for name in graph.outputs]
     return Comparison(stretches, end_to_end, failures)

@@ -68,10 +68,11 @@ class Reference:
                 self.constants |= self.evaluator.fold(node, self.constants)
             else:
                 self.nodes.append(node)
+        self.producers = {name: node for node in self.nodes for name in node.output}
 
     def spectrum_behind(self, tensor: str) -> str | None:
         """The unquantized form of a tensor, if that is an FFT's result, at most scaled or rearranged."""
-        producers = {name: node for node in self.nodes for name in node.output}
+        producers = self.producers
         node = producers[tensor]
         spectrum = node.input[0] if node.op_type in ("Quant", "IntQuant") else tensor
         source = producers.get(spectrum)
