@@ -86,7 +86,7 @@ def test_qonnx_runs_the_graph_after_every_pass(tmp_path):
     (x,) = random_inputs(design, samples=1)
     (given,), (taken,) = design.manifest["inputs"], design.manifest["outputs"]
     saved = sorted(tmp_path.iterdir())
-    assert len(saved) == 13
+    assert len(saved) == 15
     for path in saved[2:]:
         lowered = path.name >= "10"
         sample = np.round(x[0] / given["scale"]).astype(np.int64) if lowered else x[0]
@@ -203,11 +203,11 @@ def test_input_and_output_types(kind, port):
 
 
 def refusals():
-    yield lambda n: n.op("Sin", n.input(1, 4)), "node 'Sin1': 'Sin' is not supported. `c4ml ops`"
+    yield lambda n: n.op("Sinh", n.input(1, 4)), "node 'Sinh1': 'Sinh' is not supported. `c4ml ops`"
     yield lambda n: n.dense(n.raw_input(1, 4), 2), "input 'x0' has no type.*--input-type"
     yield lambda n: n.op("Neg", n.op("Softmax", n.input(1, 4))), "node 'Softmax1'"
     yield lambda n: n.op("MatMul", n.input(4, 4), n.input(4, 4)), "node 'MatMul2': both of its operands"
-    yield lambda n: n.op("DFT", n.input(1, 12, 2)), "12 points.*power of two from 4 to 65536"
+    yield lambda n: n.op("DFT", n.input(1, 259, 2)), "259 points is not supported. Use 256 or 270 points"
     yield lambda n: n.quant(n.op("Sqrt", n.input(1, 40)), 4, 1.0), "node 'Quant2'.*undefined"
     yield lambda n: n.op("Mul", n.input(1, 4), np.float32("nan")), "node 'Mul1'.*NaN"
     yield lambda n: n.quant(n.input(1, 4), 4, 0.0), "scale is zero"

@@ -2,7 +2,6 @@
 
 import json
 import re
-from dataclasses import replace
 
 import numpy as np
 import onnx
@@ -12,7 +11,7 @@ from nets import Net, complex_fft, mlp
 from test_cli import c4ml_command
 
 import c4ml
-from c4ml.arith.fft import plan_fft
+from c4ml.arith.fft_plan import plan_pipeline
 from c4ml.errors import HardwareError
 from c4ml.verification.stimulus import make_stimulus
 from c4ml.verification.verify import check_model
@@ -40,7 +39,7 @@ def failure(folder, **options):
 @each_simulator
 def test_a_corrupted_twiddle_is_traced_to_the_fft(tmp_path, sim):
     folder = built(tmp_path, complex_fft(16))
-    edit(folder / "rtl/top_fft0_rotator16.v", r"(twiddle_rom\[5\] = \d+'h\w+)(\w\w);", r"\g<1>00;")
+    edit(folder / "rtl/top_fft0_rotator16_sample0_twiddle.v", r"(word_rom\[5\] = \d+'h\w+)(\w\w);", r"\g<1>00;")
     assert re.search(
         r"block fft0 \(node 'DFT1'\) is the first to differ: element \d+ of sample 0", failure(folder, sim=sim)
     )
@@ -103,11 +102,11 @@ def test_a_small_change_to_the_model_is_found_in_its_own_stretch():
 
 
 def test_a_noisy_fft_breaks_the_budget(monkeypatch):
-    def coarser(points, magnitudes, noise):
-        plan = plan_fft(points, magnitudes, noise)
-        return replace(plan, shifts=(plan.shifts[0] + 1, *plan.shifts[1:]))
+    def coarser(*arguments):
+        first, *others = plan_pipeline(*arguments)
+        return first._replace(shift=first.shift + 1), *others
 
-    monkeypatch.setattr("c4ml.lowering.fourier.plan_fft", coarser)
+    monkeypatch.setattr("c4ml.lowering.cores.plan_pipeline", coarser)
     assert "90% are required" in model_failures(c4ml.compile(complex_fft(64)), complex_fft(64))[0]
 
 

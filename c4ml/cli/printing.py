@@ -54,7 +54,7 @@ def print_design(manifest: dict[str, Any]) -> None:
     _table(["block", "node", "format", "folding", *counts], [*rows, totals], list(counts))
     for exact, stretches in groupby(manifest["stretches"], key=lambda stretch: stretch["exact"]):
         nodes = ", ".join(stretch["node"] for stretch in stretches)
-        _line(f"{'Exact' if exact else 'Approximate, within a step,'} up to: {nodes}")
+        _line(f"{'Exact' if exact else 'Approximate'} up to: {nodes}")
     for note in manifest["notes"]:
         _line(f"Note: {note}")
     timing = f"latency {manifest['latency_cycles']} cycles, interval {manifest['interval_cycles']} cycles"
