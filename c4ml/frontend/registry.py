@@ -27,10 +27,12 @@ class Decomposition:
 DECOMPOSITIONS: dict[str, Decomposition] = {}
 
 
-def decomposes(*op_types: str, limits: str = "", integers: Integers = "refuses") -> Callable[[Rule], Rule]:
+def decomposes(
+    *op_types: str, limits: str = "", integers: Integers = "refuses", group: str = ""
+) -> Callable[[Rule], Rule]:
     def register(rule: Rule) -> Rule:
-        group = rule.__module__.rpartition(".")[2]
-        DECOMPOSITIONS.update(dict.fromkeys(op_types, Decomposition(rule, group, limits, integers)))
+        entry = Decomposition(rule, group or rule.__module__.rpartition(".")[2], limits, integers)
+        DECOMPOSITIONS.update(dict.fromkeys(op_types, entry))
         return rule
 
     return register
