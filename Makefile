@@ -7,8 +7,10 @@ INSTALL := .venv/bin/python -m pip install --quiet --disable-pip-version-check -
 
 FUZZ_GRAPHS ?= 1000
 FUZZ_SEED ?= 1
+SEED ?= 0
+SIMULATORS ?= icarus verilator
 
-.PHONY: setup demo test lint fuzz bench clean
+.PHONY: setup demo test test-torch examples regress docs lint fuzz bench clean
 
 setup: .venv/installed
 	@"$(BIN)/python" scripts/install_tools.py
@@ -19,6 +21,10 @@ setup: .venv/installed
 	$(INSTALL) -e '.[dev]'
 	touch $@
 
+.venv/installed-torch: .venv/installed
+	$(INSTALL) -e '.[torch]'
+	touch $@
+
 demo: setup
 	"$(BIN)/c4ml" build examples/sounds.onnx -o build/sounds
 	"$(BIN)/c4ml" verify build/sounds
@@ -26,7 +32,26 @@ demo: setup
 	"$(BIN)/c4ml" run build/sounds examples/hum.wav examples/whistle.wav examples/chirp.wav examples/rattle.wav
 
 test: setup
-	OPENBLAS_NUM_THREADS=1 "$(BIN)/pytest" -q -n auto --dist worksteal
+	OPENBLAS_NUM_THREADS=1 "$(BIN)/pytest" -q -n auto --dist worksteal --ignore tests/pytorch
+
+test-torch: setup .venv/installed-torch
+	OPENBLAS_NUM_THREADS=1 OMP_NUM_THREADS=1 "$(BIN)/pytest" -q -n auto --dist worksteal tests/pytorch
+
+# Trains the examples' models again, and rewrites their files.
+examples: setup .venv/installed-torch
+	"$(BIN)/python" examples/train.py
+	"$(BIN)/python" examples/keywords.py build
+	"$(BIN)/python" examples/vibration.py build
+	cp build/keywords.onnx build/vibration.onnx examples/
+
+regress: setup
+	rm -rf build/regress
+	"$(BIN)/python" tests/regression_designs.py build/regress
+	"$(BIN)/c4ml" verify build/regress/* examples/*.onnx --seed $(SEED) --junit build/regress.xml \
+		$(SIMULATORS:%=--sim %) $(patsubst %,--plugin examples/plugins/%.py,pointwise block)
+
+docs: .venv/installed
+	"$(BIN)/python" scripts/write_ops_page.py
 
 lint: .venv/installed
 	"$(BIN)/ruff" check .
