@@ -91,11 +91,13 @@ def _swap(folder: Path, old: list[str], new: list[str], scratch: Path) -> None:
         raise
 
 
-def write_folder(folder: Path, files: Mapping[str, bytes]) -> None:
+def write_folder(folder: Path, files: Mapping[str, bytes], beside_others: bool = False) -> None:
+    """With `beside_others`, a folder that holds no design will do if none of its files is in the way."""
     scratch = None
     try:
         exists = os.path.lexists(folder)
-        old = _replaceable(folder, files) if exists else []
+        clear = beside_others and not any(os.path.lexists(folder / name) for name in files)
+        old = _replaceable(folder, files) if exists and not clear else []
         if not exists:
             folder.parent.mkdir(parents=True, exist_ok=True)
         scratch = Path(tempfile.mkdtemp(prefix=".c4ml-", dir=folder if exists else folder.parent))

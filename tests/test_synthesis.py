@@ -53,12 +53,12 @@ def test_a_netlist_with_multipliers_wider_than_a_dsp_is_right():
 
 
 def with_every_kind_of_product(target):
-    """A layer of shifts and adders, one in LUTs, and one in a DSP."""
+    """A layer of shifts and adders, one in LUTs with a table of weights, and one in a DSP."""
     net = Net()
-    y = net.dense(net.relu(net.dense(net.input(1, 5, bits=4), 3)), 2)
+    y = net.dense(net.relu(net.dense(net.input(1, 5, bits=4), 3)), 9)
     y = net.dense(net.quant(y, 16, 2.0**-9), 1, bits=16, scale=2.0**-14)
     layers = {"dense0": {"unrolled": True}, "dense1": {"simd": 3, "pe": 1}, "dense2": {"simd": 1, "pe": 1}}
-    return c4ml.compile(net.model(y), 3, target, layers=layers)
+    return c4ml.compile(net.model(y), 9, target, layers=layers)
 
 
 @needs("icarus")

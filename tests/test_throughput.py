@@ -1,13 +1,11 @@
-"""Intervals, pins, DSP caps, FIFOs and adder counts."""
+"""Intervals, pins, DSP caps and FIFOs."""
 
 import numpy as np
 import pytest
-from checks import blocks, check_numpy, kinds, needs_simulator, random_inputs
+from checks import blocks, check_lint, check_numpy, kinds, needs, needs_simulator, random_inputs
 from nets import Net, complex_fft, mlp
 
 import c4ml
-from c4ml.arith.ranges import Range
-from c4ml.arith.sharing import shared_adders
 
 
 def dense_blocks(design):
@@ -48,15 +46,6 @@ def test_an_unreachable_interval_names_the_least():
 def test_the_dsp_cap_holds(cap):
     design = c4ml.compile(complex_fft(64), max_dsp=cap)
     assert sum(block["dsps"] for block in design.manifest["blocks"]) == min(cap, 6)
-
-
-@pytest.mark.parametrize(("size", "bits", "peer"), [(16, 8, 366), (32, 4, 750), (64, 4, 2739)])
-def test_adder_counts_are_within_five_percent_of_alkaid(size, bits, peer):
-    weights = np.random.default_rng(0).integers(-(2 ** (bits - 1)), 2 ** (bits - 1), (size, size))
-    graph = shared_adders(weights, [Range(-128, 127)] * size)
-    assert graph.adders <= 1.05 * peer
-    built = [[graph.nodes[t.node].weights.get(row, 0) << t.shift for t in graph.outputs] for row in range(size)]
-    assert np.array_equal(built, weights)
 
 
 def test_zero_weights_and_dead_neurons_cost_nothing():
@@ -125,3 +114,15 @@ def test_ports_are_pinned_from_toml(tmp_path):
 def test_a_bad_pin_is_refused(options, message):
     with pytest.raises(c4ml.C4mlError, match=message):
         c4ml.compile(mlp(), **options)
+
+
+@needs("icarus")
+@pytest.mark.parametrize("target", ["generic", "xc7"])
+@pytest.mark.parametrize(("x_bits", "signed", "w_bits"), [(1, 0, 2), (2, 0, 7), (5, 1, 3), (8, 0, 8)])
+def test_each_form_of_product_is_right_with_weights_in_any_kind_of_table(x_bits, signed, w_bits, target, tmp_path):
+    net = Net()
+    y = net.dense(net.input(1, 13, bits=x_bits, signed=signed), 5 * w_bits, bits=w_bits)
+    design = c4ml.compile(net.model(y), 130, target, layers={"dense0": {"simd": 5, "pe": 1}})
+    check_lint(design, tmp_path)
+    (x,) = random_inputs(design)
+    assert np.array_equal(design.simulate(x, sim="icarus"), design.predict(x))

@@ -55,7 +55,8 @@ def _cheapest_cut(graph: AdderGraph, must: set[int], may: set[int], waiting: lis
     return must | (may - set(beyond.tolist()))
 
 
-def pipeline_stages(graph: AdderGraph, count: int) -> list[Stage]:
+def pipeline_stages(graph: AdderGraph, count: int, cheap_inputs: bool = True) -> list[Stage]:
+    """Without `cheap_inputs`, they come from logic that merges into the first adders unless a register is between."""
     heights, stages = _heights(graph), list[Stage]()
     inputs = {n for n in heights if not graph.nodes[n].terms}
     done, outputs = inputs, {term.node for term in graph.outputs if term}
@@ -64,6 +65,8 @@ def pipeline_stages(graph: AdderGraph, count: int) -> list[Stage]:
         for n in waiting:
             levels[n] = 1 + max(levels[term.node] for term in graph.nodes[n].terms)
         must = done | {n for n in waiting if heights[n] >= left * LEVELS_PER_STAGE}
+        if not cheap_inputs:
+            must |= {n for n in waiting if graph.nodes[n].depth == 1}
         may = {n for n in waiting if levels[n] <= LEVELS_PER_STAGE} - must
         ahead = _cheapest_cut(graph, must, may, waiting) if may else must
         read = outputs | {term.node for n in waiting if n not in ahead for term in graph.nodes[n].terms}

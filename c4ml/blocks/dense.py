@@ -10,13 +10,12 @@ from typing import ClassVar
 
 import numpy as np
 
-from c4ml.arith.adders import AdderGraph, Term
 from c4ml.arith.arrays import Array, ceil_div, divisors
 from c4ml.arith.ranges import Range
-from c4ml.blocks.adder_pipeline import Stage, pipeline_stages, stages_for
 from c4ml.blocks.banded import Banded, is_banded
 from c4ml.blocks.base import Block, lane_counts
 from c4ml.blocks.cost import Cost, Memory, Multipliers
+from c4ml.blocks.dot import Dot, Product
 from c4ml.blocks.linear_map import LinearMap
 from c4ml.blocks.serial import Serial
 from c4ml.blocks.stream import Layout, Timing
@@ -87,50 +86,28 @@ class Dense(LinearMap):
     @property
     def start_table(self) -> Array:
         """Each sum's first value. Inverting a code is not quite negating it, and this makes up the difference."""
-        full = self.takes[0].codes.full
-        negatives = (self._folded_weights() < 0).sum(axis=(1, 5)).reshape(self.turns * self.folds, -1)
-        return negatives * -(full.low + full.high)
-
-    @property
-    def dsp_lanes(self) -> int:
-        return sum(self.in_dsps)
-
-    @property
-    def splits_weight(self) -> bool:
-        """A product in LUTs is one row for each bit of its narrower operand."""
-        return self.stored.bits <= self.takes[0].bits
-
-    def _rows(self, lane: int) -> list[tuple[int, Range, bool]]:
-        """The shift, the range and the sign of each term of a lane's product."""
-        x, w = self.takes[0].codes, self.stored
-        if self.bipolar or lane < self.dsp_lanes:
-            return [(0, x.full if self.bipolar else x.times(w), False)]
-        split, whole = (w, x) if self.splits_weight else (x, w)
-        row = whole.times(Range(0, 1))
-        return [(bit, row, split.signed and bit == split.bits - 1) for bit in range(split.bits)]
+        shortfalls = self.product.shortfall(self._folded_weights()[..., self.dot.dsp_lanes :])
+        return shortfalls.sum(axis=(1, 5)).reshape(self.turns * self.folds, -1)
 
     @cached_property
-    def terms(self) -> list[tuple[int, int, Range, bool]]:
-        return [(lane, *row) for lane in range(self.simd) for row in self._rows(lane)]
+    def product(self) -> Product:
+        forms = ("xnor",) if self.bipolar else ("weight", "code", "booth")
+        products = (Product(form, self.takes[0].codes, self.stored) for form in forms)
+        return min(products, key=lambda p: self.simd * p.luts(self.arity) + self._start_luts(p))
+
+    def _start_luts(self, product: Product) -> float:
+        """For one neuron."""
+        bits = min(self.stored.bits + self.weights.shape[1].bit_length() // 2, self.sum_bits)
+        return product.inverts * (Memory(self.turns * self.folds, bits).area() + self.sum_bits * (self.in_beats == 1))
 
     @cached_property
-    def graph(self) -> AdderGraph:
-        graph = AdderGraph([codes for _, _, codes, _ in self.terms])
-        graph.add_output(Term(node, shift, negative) for node, (_, shift, _, negative) in enumerate(self.terms))
-        return graph
-
-    @cached_property
-    def tree_stages(self) -> list[Stage]:
-        return pipeline_stages(self.graph, stages_for(self.graph.depth))
-
-    @property
-    def dot_stages(self) -> int:
-        return (self.dsp_lanes > 0) + len(self.tree_stages)
+    def dot(self) -> Dot:
+        return Dot(self.product, self.simd, sum(self.in_dsps), self.arity)
 
     def timing(self) -> Timing:
         steps = np.arange(self.in_beats * self.folds)
         vector = Timing.lockstep(
-            len(steps), (steps[:: self.folds],), steps[-self.folds :], self.dot_stages + 2, holds=1
+            len(steps), (steps[:: self.folds],), steps[-self.folds :], self.dot.stages + 2, holds=1
         )
         return vector.repeated(self.passes * self.turns)
 
@@ -141,12 +118,13 @@ class Dense(LinearMap):
             Memory(self.words, neurons * self.simd * w.bits),
             Memory(self.folds * accumulates, neurons * self.sum_bits, writable=True),
         )
-        control = neurons * self.sum_bits * 1.5 * (accumulates or self.bipolar) + 4 * self.words.bit_length() + 8
+        control = (
+            neurons * (self.sum_bits * accumulates + self._start_luts(self.product)) + 4 * self.words.bit_length() + 8
+        )
         if self.bipolar:
-            return Cost(control + neurons * self.simd * (1.5 * x.bits + 0.5), memories)
-        rows, row_bits = sorted((x.bits, w.bits))
-        adder = x.bits + w.bits + 1  # that a product in a DSP still needs
-        products = Multipliers(x.signed_bits, w.signed_bits, rows * (1.5 * row_bits + 1) - adder, self.simd, neurons)
+            return Cost(control + neurons * self.simd * self.product.luts(self.arity), memories)
+        adder = (x.bits + w.bits + 1) / (self.arity - 1) * (self.simd - 1) / self.simd  # that a product in a DSP needs
+        products = Multipliers(x.signed_bits, w.signed_bits, self.product.luts(self.arity) - adder, self.simd, neurons)
         return Cost(control + neurons * self.simd * adder, memories, (products,))
 
     def pinned(self, interval: int, simd: int | None, pe: int | None) -> Iterator[Block]:

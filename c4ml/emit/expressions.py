@@ -39,14 +39,18 @@ def extend_lanes(bus: str, codes: Range, lanes: int, bits: int) -> str:
     return "{" + ", ".join(extract(bus, codes, bits, base=lane * codes.bits) for lane in reversed(range(lanes))) + "}"
 
 
-def hex_words(values: Array, bits: int) -> list[str]:
-    """Each row of `values` as one word, with the first entry in its lowest bits."""
+def bit_planes(values: Array, bits: int) -> Array:
+    """Each row of `values` as the bits of one word, from the lowest bit of its first entry."""
     rows = values.reshape(len(values), -1)
     top = bits if rows.dtype == object else 63
     planes = np.stack([(rows >> min(bit, top) & 1).astype(np.uint8) for bit in range(bits)], axis=-1)
-    packed = np.packbits(planes.reshape(len(rows), -1), axis=1, bitorder="little")[:, ::-1]
-    digits = ceil_div(rows.shape[1] * bits, 4)
-    return [word.tobytes().hex()[-digits:] for word in packed]
+    return planes.reshape(len(rows), -1)
+
+
+def hex_words(values: Array, bits: int) -> list[str]:
+    planes = bit_planes(values, bits)
+    packed = np.packbits(planes, axis=1, bitorder="little")[:, ::-1]
+    return [word.tobytes().hex()[-ceil_div(planes.shape[1], 4) :] for word in packed]
 
 
 def wide_literal(values: Array, bits: int) -> str:

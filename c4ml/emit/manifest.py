@@ -46,7 +46,7 @@ def _block(name: str, origin: str, block: Block, target: str) -> dict[str, Any]:
         "folding": block.folding,
         "cycles": block.cycles,
         "multipliers": sum(m.sets * m.copies for m in cost.multipliers),
-        "dsps": sum(count * m.dsps(target) for count, m in zip(block.in_dsps, cost.multipliers, strict=True)),
+        **cost.estimate(target, block.in_dsps)._asdict(),
         "memory_bits": sum(memory.bits for memory in cost.memories),
     }
 

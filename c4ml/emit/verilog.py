@@ -8,9 +8,10 @@ from jinja2 import Environment, FileSystemLoader, StrictUndefined
 
 from c4ml.arith.ranges import Range, index_bits
 from c4ml.blocks.base import Block
-from c4ml.blocks.cost import tile
+from c4ml.blocks.cost import Memory, tile
 from c4ml.blocks.ports import InputPort, OutputPort, Port
 from c4ml.emit import expressions
+from c4ml.emit.tables import table_columns
 from c4ml.graph import Graph
 from c4ml.resources import TEMPLATES
 from c4ml.schedule.network import Edge, Network
@@ -27,7 +28,13 @@ def environment() -> Environment:
     )
     helpers = ("literal", "extract", "extend_lanes", "hex_words", "wide_literal", "numbered", "plain_text")
     templates.globals |= {name: getattr(expressions, name) for name in helpers}
-    templates.globals |= {"Range": Range, "index_bits": index_bits, "tile": tile}
+    templates.globals |= {
+        "Range": Range,
+        "index_bits": index_bits,
+        "tile": tile,
+        "Memory": Memory,
+        "table_columns": table_columns,
+    }
     return templates
 
 
