@@ -88,7 +88,7 @@ def test_qonnx_runs_the_graph_after_every_pass(tmp_path):
     saved = sorted(tmp_path.iterdir())
     assert len(saved) == 15
     for path in saved[2:]:
-        lowered = path.name >= "10"
+        lowered = path >= next(tmp_path.glob("*_Lower.onnx"))
         sample = np.round(x[0] / given["scale"]).astype(np.int64) if lowered else x[0]
         result = execute_onnx(ModelWrapper(str(path)), {"x0": sample})[taken["tensor"]]
         assert result.dtype.kind == ("i" if lowered else "f")

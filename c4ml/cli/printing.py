@@ -38,7 +38,7 @@ def _table(headers: Sequence[str], rows: Iterable[Sequence[object]], numbers: Se
 
 
 def print_design(manifest: dict[str, Any]) -> None:
-    counts = {"cycles": "cycles", "multipliers": "multipliers", "DSPs": "dsps", "memory bits": "memory_bits"}
+    counts = {"cycles": "cycles", "multipliers": "multipliers", "DSPs": "dsps", "LUTs": "luts", "RAMs": "rams"}
     blocks = manifest["blocks"]
     rows = [
         [
@@ -52,6 +52,7 @@ def print_design(manifest: dict[str, Any]) -> None:
     ]
     totals = ["total", "", "", "", "", *(sum(block[key] for block in blocks) for key in list(counts.values())[1:])]
     _table(["block", "node", "format", "folding", *counts], [*rows, totals], list(counts))
+    _line("LUTs and RAMs are estimates; `c4ml synth` measures them.")
     for exact, stretches in groupby(manifest["stretches"], key=lambda stretch: stretch["exact"]):
         nodes = ", ".join(stretch["node"] for stretch in stretches)
         _line(f"{'Exact' if exact else 'Approximate'} up to: {nodes}")
