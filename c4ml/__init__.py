@@ -1,5 +1,6 @@
 """Compile QONNX graphs, FFT included, to fixed-point pipelined Verilog."""
 
+from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 from c4ml import _domains
@@ -20,4 +21,6 @@ def __getattr__(name: str) -> Any:
         from c4ml import api
 
         return getattr(api, name)
+    if name in ("generate", "plugins", "torch", "transform"):
+        return import_module(f"{__name__}.{name}")
     raise AttributeError(f"module 'c4ml' has no attribute {name!r}")

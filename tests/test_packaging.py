@@ -21,3 +21,18 @@ def test_a_wheel_builds_and_verifies(tmp_path, monkeypatch):
     script = "import c4ml.resources as r, c4ml; print(r.TEMPLATES, c4ml.compile('model.onnx').verify().passed)"
     done = subprocess.run([sys.executable, "-c", script], cwd=tmp_path, capture_output=True, text=True)
     assert done.stdout == f"{tmp_path.resolve()}/installed/c4ml/hdl_templates True\n"
+
+
+def test_only_the_training_side_needs_pytorch(tmp_path):
+    onnx.save(mlp(), tmp_path / "model.onnx")
+    script = """
+import sys, c4ml
+from c4ml import generate, plugins, transform
+generate.accelerators(transform.qonnx_to_lbir("model.onnx"))
+print({"torch", "brevitas"} & set(sys.modules))
+sys.modules["torch"] = None
+import c4ml.preprocess.fft_torch_op
+"""
+    done = subprocess.run([sys.executable, "-c", script], cwd=tmp_path, capture_output=True, text=True)
+    assert done.stdout == "set()\n"
+    assert "c4ml.torch needs torch. Install c4ml with its extra" in done.stderr
