@@ -5,7 +5,7 @@ from contextlib import suppress
 from math import prod
 
 import numpy as np
-from nets import Net, ints, mel_bank
+from nets import Net, ints
 
 MODES = ["ROUND", "FLOOR", "CEIL", "UP", "DOWN", "HALF_UP", "HALF_DOWN"]
 ACTIVATIONS = [
@@ -293,32 +293,6 @@ class RandomGraph:
         if layers > 1 and self.chance(0.2):
             outputs.append(self.pick(*self.earlier[1:]))
         return self.net.model(*outputs)
-
-
-def random_spectral_model(seed):
-    """An FFT in one of its spellings, perhaps with log-mel energies and a dense layer after it."""
-    graph = RandomGraph(seed)
-    net, points, frames, bits = graph.net, 2 ** graph.number(2, 10), graph.number(1, 3), graph.number(4, 16)
-    step, mode = graph.pick(1.0, graph.scale(2.0 ** (1 - bits))), graph.pick("ROUND", *MODES)
-    mode = "DOWN" if mode == "UP" else mode  # UP jumps by two steps at zero, which no noise budget can meet
-    complex_input = graph.chance(0.4)
-    x = net.input(1, frames, points, *[2] * complex_input, bits=bits, scale=step, narrow=graph.number(0, 1))
-    if complex_input:
-        y = net.op("DFT", x, None, np.int64(2), inverse=int(graph.chance(0.2)))
-    else:
-        window = graph.pick(np.hamming, np.hanning, np.blackman, np.ones)(points)
-        y = net.op("FFTreal", x, window, np.int64(points), np.int64(frames))
-    log_mel = not complex_input and points >= 32 and graph.chance(0.6)
-    if graph.chance(0.8):
-        out_bits = graph.number(6, 18)
-        y = net.quant(y, out_bits + graph.pick(0, 2, 12), graph.scale(net.fitting_scale(y, out_bits)), mode=mode)
-    if log_mel:
-        bands = graph.number(3, min(points // 6, 24))
-        y = net.op("lmfe", y, mel_bank(bands, points // 2 + 1), *map(np.int64, (points, bands, frames)))
-        y = net.quant(y, 8, 1.0, signed=graph.number(0, 1))
-    if graph.chance(0.3):
-        y = graph.dense(net.op("Flatten", y))
-    return net.model(y)
 
 
 def random_model(seed, layers):

@@ -10,6 +10,7 @@ from c4ml.arith.arrays import Array, bit_reversal, ceil_div
 from c4ml.blocks.base import Block
 from c4ml.blocks.cost import Cost, Memory
 from c4ml.blocks.gather import Mover
+from c4ml.blocks.rotation import MOST_LUT_WORDS
 from c4ml.blocks.stream import Layout, Timing
 
 
@@ -49,6 +50,11 @@ class BitReverse(Mover):
         return self.points * self.parts // self.lanes
 
     @property
+    def stages(self) -> int:
+        """A block RAM or a crossbar is too slow without a register after it."""
+        return 1 + (self.beats > MOST_LUT_WORDS or self.banks > 1)
+
+    @property
     def cycles(self) -> int:
         return self.beats * self.periods
 
@@ -60,7 +66,7 @@ class BitReverse(Mover):
     def timing(self) -> Timing:
         beats = np.arange(self.beats)
         needs, admits = np.maximum(beats - self.lookahead, 0), beats + 1 - self.beats
-        return Timing(self.beats, (needs,), (admits,), beats, 2, 2, lead=1).repeated(self.periods)
+        return Timing(self.beats, (needs,), (admits,), beats, self.stages, self.stages, lead=1).repeated(self.periods)
 
     def cost(self) -> Cost:
         banks = Memory(self.beats, self.out_width // self.banks, writable=True, copies=self.banks)

@@ -37,7 +37,8 @@ class Rotation:
 
     @property
     def in_luts(self) -> bool:
-        return len(self.exponents) <= MOST_LUT_WORDS
+        """With three multipliers, such a table also saves two adders. Any other is left for synthesis to place."""
+        return len(self.exponents) <= (MOST_LUT_WORDS if self.multipliers == 3 else MOST_LUT_WORDS // 4)
 
     @property
     def index_count(self) -> int:

@@ -8,8 +8,10 @@ from typing import Any, TypeVar
 import numpy as np
 
 from c4ml.arith.arrays import Array
+from c4ml.arith.fft import Pass, size_stages
 from c4ml.arith.fft_plan import Signal, plan_iterative, plan_pipeline, plan_untangle, radices_of
 from c4ml.arith.ranges import Range
+from c4ml.arith.twiddles import Rotator
 from c4ml.blocks.base import Block
 from c4ml.blocks.cost import DSP_SHAPES
 from c4ml.blocks.fft import Fft, Transform
@@ -42,16 +44,26 @@ def _holding(size: int, codes: Range) -> Format:
     return format_of(*(np.array([end], object) for end in codes))._replace(size=size)
 
 
+def _pipeline(target: str, lanes: int, bits: int, magnitudes: Array, noise: float) -> tuple[tuple[Pass, ...], int]:
+    """The passes, and the multipliers to a product. Three need an operand with a bit to spare.
+
+    A DSP with no wide port has none. Four whole DSPs on samples cut to fit are then far faster than three with help.
+    """
+    radices, (wide_port, narrow_port, _) = radices_of(len(magnitudes), max(lanes // 2, 1)), DSP_SHAPES[target]
+    passes = plan_pipeline(radices, bits, magnitudes, noise)
+    assert passes
+    rotators = [stage for stage in size_stages(passes, bits, magnitudes)[0] if isinstance(stage, Rotator)]
+    tight = wide_port == narrow_port and any(rotator.in_bits >= wide_port for rotator in rotators)
+    cut = tight and plan_pipeline(radices, bits, magnitudes, noise, operand_bits=wide_port)
+    return (cut, 4) if cut else (passes, 3)
+
+
 def _transforms(netlist: Netlist, takes: Format, magnitudes: Array, noise: float, inverse: bool) -> Iterator[Transform]:
     points, bits = len(magnitudes), max(takes.codes.signed_bits, 2)
-    wide_port, narrow_port, _ = DSP_SHAPES[netlist.target]
-    # Three multipliers need an operand with a bit to spare. Four may do where samples are cut to a DSP's width.
-    forms = [(3, None), *[(4, wide_port)] * (wide_port == narrow_port)]
     common: dict[str, Any] = {"takes": (takes,), "gives": takes, "magnitudes": magnitudes, "inverse": inverse}
     for lanes in _least_lanes(netlist, lane_choices(2 * points), takes.size):
-        for multipliers, operand_bits in forms:
-            if passes := plan_pipeline(radices_of(points, max(lanes // 2, 1)), bits, magnitudes, noise, operand_bits):
-                yield Fft(passes=passes, multipliers=multipliers, lanes=lanes, **common)
+        passes, multipliers = _pipeline(netlist.target, lanes, bits, magnitudes, noise)
+        yield Fft(passes=passes, multipliers=multipliers, lanes=lanes, **common)
     if takes.size <= netlist.graph.interval:
         lift, passes = plan_iterative(radices_of(points), magnitudes, noise)
         yield IterativeFft(passes=passes, multipliers=3, lift=lift, **common)
