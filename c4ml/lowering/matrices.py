@@ -88,6 +88,11 @@ def _matrix(netlist: Netlist, op: Matrix, given: View) -> View:
         bias = _times(np.broadcast_to(view.constant, view.shape)[..., ~live], op.weights[:, ~live])
         view = view.moved(lambda array: array[..., live])
     model_weights = op.weights[:, live]
+    # A pruned neuron of a dense layer is a constant, and takes no place in the stream.
+    built = (np.count_nonzero(model_weights, axis=(0, 1)) > 0) | (view.shape[:2] != (1, 1)) | (not model_weights.any())
+    constant = np.broadcast_to(bias, (*view.shape[:2], columns))
+    if not built.all():
+        bias, model_weights, columns = constant[..., built], model_weights[..., built], int(built.sum())
 
     view, rows, inputs = _in_rows(netlist, view, model_weights)
     view, outer, inner = _split_scale(netlist, view)
@@ -115,4 +120,6 @@ def _matrix(netlist: Netlist, op: Matrix, given: View) -> View:
     where = np.arange(len(least)).reshape(-1, groups, columns)[np.argsort(rows)]
     value = linear(shrink(scale * 2.0**shift), offset)
     result = replace(view, stream=netlist.add(block, [stream], least, most), where=where, value=value)
+    if not built.all():
+        result = result.picked(np.where(built, np.cumsum(built) - 1, columns + np.arange(len(built))), constant.ravel())
     return result.at_best(accuracy).rounded_unless(not shift).moved(lambda array: array.reshape(*given.shape[:-1], -1))
