@@ -6,7 +6,6 @@ python benchmarks/simulation.py [MODEL.onnx]
 import os
 import sys
 import tempfile
-import time
 from collections.abc import Callable
 from pathlib import Path
 
@@ -21,9 +20,10 @@ FEW, MORE = 4, 16  # for cocotb, whose start is left out by taking the differenc
 
 
 def seconds(work: Callable[[], object]) -> float:
-    began = time.perf_counter()
+    """Of the processor, with those of the simulators and compilers."""
+    began = sum(os.times()[:4])
     work()
-    return time.perf_counter() - began
+    return sum(os.times()[:4]) - began
 
 
 def main() -> None:
@@ -42,7 +42,7 @@ def main() -> None:
         bench(1)  # builds
         times = {"cocotb bench, Verilator": (bench(MORE) - bench(FEW)) / (MORE - FEW) * SAMPLES}
     with tempfile.TemporaryDirectory() as cache:
-        os.environ["C4ML_CACHE"] = cache
+        os.environ.update(C4ML_CACHE=cache, CCACHE_DISABLE="1")
         times["simulate, Verilator, first call"] = seconds(lambda: design.simulate(*values, sim="verilator"))
         times["simulate, Verilator, cached"] = seconds(lambda: design.simulate(*values, sim="verilator"))
         few = [samples[:FEW] for samples in values]
@@ -50,7 +50,7 @@ def main() -> None:
         times["predict"] = seconds(lambda: design.predict(*values))
         assert np.array_equal(design.simulate(*values), design.predict(*values))
 
-    print(f"| {SAMPLES} samples of {interval} clocks | seconds | clocks to a second | times the bench |")
+    print(f"| {SAMPLES} samples of {interval} clocks | CPU seconds | clocks to a second | times the bench |")
     print("| --- | --- | --- | --- |")
     slowest = times["cocotb bench, Verilator"]
     for name, taken in times.items():

@@ -1,6 +1,5 @@
 """The commands. Each imports what it needs when it runs, so that `--help` is quick."""
 
-import os
 import signal
 import sys
 import time
@@ -120,7 +119,7 @@ def verify(
             printed = _verify_one(designs[0], build_options, inputs, waves, sim=simulators[0], seed=seed)
             results = [work[0].result(printed, time.monotonic() - began)]
         else:
-            results = run_jobs(work, jobs or os.cpu_count() or 1, lambda result: say(verdict(result)))
+            results = run_jobs(work, jobs, lambda result: say(verdict(result)))
         if junit:
             replace_file(junit, junit_xml(results, seed))
     if len(work) > 1:

@@ -59,11 +59,11 @@ class _Running:
         return self.job.result(printed, time.monotonic() - self.began)
 
 
-def run_jobs(jobs: Sequence[Job], at_once: int, on_result: Callable[[Result], None]) -> list[Result]:
+def run_jobs(jobs: Sequence[Job], at_once: int | None, on_result: Callable[[Result], None]) -> list[Result]:
     waiting, running, results = list(enumerate(jobs)), dict[int, tuple[_Running, ExitStack]](), dict[int, Result]()
     with Progress("Verifying", len(jobs)) as progress, ExitStack() as everything:
         while waiting or running:
-            while waiting and len(running) < at_once:
+            while waiting and len(running) < (at_once or processes.cores()):
                 (index, job), stack = waiting.pop(0), everything.enter_context(ExitStack())
                 running[index] = _Running(job, stack), stack
             time.sleep(processes.TICK_SECONDS / 4)

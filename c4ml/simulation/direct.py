@@ -23,6 +23,7 @@ from c4ml.simulation.tools import Tool, choose_simulator, environment_for, find_
 # Compiling and interpreting both take time in proportion to the design, and break even at about this many clocks.
 _WORTH_COMPILING = 2000
 _PROGRAM = "program"
+_LIBRARY = ("verilated.o", "verilated_threads.o", "verilated_vcd_c.o")
 
 
 @dataclass(frozen=True)
@@ -66,24 +67,36 @@ class Driver:
         recipe = repr((self.tool.version, os.uname().machine, self.commands)).encode()
         return cache.key_of([recipe, *(text for name, text in sorted(self.files.items()) if not name.endswith(".hex"))])
 
-    def _build(self, folder: Path) -> None:
-        if cache.fetch(self.key, folder / _PROGRAM):
-            return
-        seconds = self.build_seconds
-        variables = environment_for(self.tool) | {"MAKEFLAGS": f"-j{min(os.cpu_count() or 1, 4)}"}
-        if shutil.which("ccache", path=variables["PATH"]):  # most of a small build is Verilator's own library
+    def _step(self, command: list[str], folder: Path, progress: Progress) -> None:
+        variables = environment_for(self.tool) | {"MAKEFLAGS": f"-j{min(processes.cores(), 4)}"}
+        if shutil.which("ccache", path=variables["PATH"]):
             variables.setdefault("OBJCACHE", "ccache")
-        with Progress(f"Compiling {self.manifest['top']} with {self.tool.name}") as progress:
-            for command in self.commands:
-                done = processes.run(command, folder, variables, seconds, progress.show)
-                if done.status is None:
-                    raise ToolError(f"{self.tool.name} did not compile the design in {seconds:g} s. Allow it longer.")
-                if done.status:
-                    raise ToolError(
-                        f"{self.tool.name} could not compile the design: {done.last_words}. "
-                        "Try `c4ml doctor`, or the other simulator."
-                    )
-        cache.store(self.key, folder / _PROGRAM)
+        done = processes.run(command, folder, variables, self.build_seconds, progress.show)
+        if done.status is None:
+            raise ToolError(
+                f"{self.tool.name} did not compile the design in {self.build_seconds:g} s. Allow it longer."
+            )
+        if done.status:
+            raise ToolError(
+                f"{self.tool.name} could not compile the design: {done.last_words}. "
+                "Try `c4ml doctor`, or the other simulator."
+            )
+
+    def _make(self, command: list[str], folder: Path, progress: Progress) -> None:
+        """Verilator's own library takes longer to compile than most designs, and is the same for all of them."""
+        recipe = repr((self.tool, os.uname().machine, command, self.waves)).encode()
+        keys = {folder / "obj_dir" / name: cache.key_of([recipe, name.encode()]) for name in _LIBRARY}
+        absent = [path for path, key in keys.items() if not cache.fetch(key, path)]
+        self._step(command, folder, progress)
+        for path in filter(Path.exists, absent):
+            cache.store(keys[path], path)
+
+    def _build(self, folder: Path) -> None:
+        if not cache.fetch(self.key, folder / _PROGRAM):
+            with Progress(f"Compiling {self.manifest['top']} with {self.tool.name}") as progress:
+                for command in self.commands:
+                    (self._make if command[0] == "make" else self._step)(command, folder, progress)
+            cache.store(self.key, folder / _PROGRAM)
 
     def _execute(self, folder: Path, samples: int, seconds: float | None) -> int:
         patience = 4 * (int(self.manifest["latency_cycles"]) + int(self.manifest["interval_cycles"])) + 1000

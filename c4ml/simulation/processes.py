@@ -26,6 +26,11 @@ class Finished(NamedTuple):
         return " | ".join(([line for line in lines if "error" in line.lower()] or lines[::-1])[:3])[:500]
 
 
+def cores() -> int:
+    """That this process may use."""
+    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+
+
 def _stop(process: "subprocess.Popen[bytes]") -> None:
     """Its whole group, since compilers have children. A first, gentle signal lets them remove their files."""
     try:
