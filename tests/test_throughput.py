@@ -38,8 +38,8 @@ def test_lanes_are_the_least_that_fit_the_inner_axes(shape, interval, lanes, lan
 
 
 def test_an_unreachable_interval_names_the_least():
-    with pytest.raises(c4ml.C4mlError, match=r"fft0 .* --interval 64\b"):
-        c4ml.compile(complex_fft(64), interval=63)
+    with pytest.raises(c4ml.C4mlError, match=r"fft0 .* --interval 45\b"):
+        c4ml.compile(complex_fft(45), interval=44)
 
 
 @pytest.mark.parametrize("cap", [0, 1, 4, 100])

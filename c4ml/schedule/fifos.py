@@ -1,5 +1,6 @@
 """Size the FIFOs, both for one inference alone and for inferences back to back, and put them in the graph."""
 
+from collections.abc import Collection
 from dataclasses import replace
 
 from c4ml.blocks.fifo import Fifo
@@ -9,7 +10,11 @@ from c4ml.schedule.clock import Clock
 from c4ml.schedule.network import Edge, Network
 from c4ml.schedule.timetable import ALONE, Timetable, fifo_area
 
-_WIDEST_SLICE = 64  # an output up to this wide gets a small FIFO, so that its tready reaches only that
+_WIDEST_SLICE = 64  # bits of a stream that may get a small FIFO just to stop its `ready`
+# A `ready` passes back through blocks within one clock, about a LUT to each, until a FIFO stops it.
+_MOST_READY_LEVELS = 3
+_SLICE_LUTS = 10  # besides one to a bit
+_READY_LEVELS = {"input": 0, "output": 0, "shuffle": 0, "window": 2}
 _EFFORT = 20_000_000  # events to spend on looking for better places for FIFOs
 _EVENTS_PER_BLOCK = 2_000  # what a block costs in time however few its events
 _REACH = 8  # streams to look ahead
@@ -50,6 +55,23 @@ class _Sizer:
             following += [e for e in self.network.out_of[earlier.consumer] if len(following) <= _REACH]
         return sorted((later for later in following if bits(later) < bits(edge)), key=bits)
 
+    def _next_slice(self, queued: Collection[Edge]) -> Edge | None:
+        """Of the first chain of `ready` that is too long, the stream that cuts off the most for its width."""
+        network, chains = self.network, dict[str, list[tuple[int, Edge]]]()  # the levels after each stream of it
+
+        def levels(name: str) -> int:
+            after = chains[name][0][0] if chains[name] else 0
+            return after + _READY_LEVELS.get(network.blocks[name].template, 1)
+
+        for name in reversed(network.blocks):
+            free = (edge for edge in network.out_of[name] if edge not in queued)
+            chains[name] = max(([(levels(e.consumer), e), *chains[e.consumer]] for e in free), default=[])
+            widths = {edge: network.blocks[edge.producer].out_width for _, edge in chains[name]}
+            cuts = [(n / (widths[e] + _SLICE_LUTS), e) for n, e in chains[name] if n and widths[e] <= _WIDEST_SLICE]
+            if cuts and levels(name) > _MOST_READY_LEVELS and network.into[name]:
+                return max(cuts)[1]
+        return None
+
     def depths(self) -> dict[Edge, int]:
         """Back-pressure pushes a burst's FIFO upstream, where codes are wide. Try absorbing it further down."""
         network, buffers, tried = self.network, set[Edge](), set[Edge]()
@@ -63,7 +85,10 @@ class _Sizer:
             tried.add(place)
             if fifo_area(network, depths := self._depths(buffers | {place})) < fifo_area(network, best):
                 best, buffers = depths, buffers | {place}
-        return best
+        count = len(self.slices)
+        while edge := self._next_slice(self.slices | best.keys()):
+            self.slices.add(edge)
+        return self._depths(buffers) if len(self.slices) > count else best
 
 
 def insert_fifos(graph: Graph) -> Graph:
