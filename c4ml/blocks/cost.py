@@ -1,4 +1,4 @@
-"""Estimates of area in six-input LUTs. They steer the choices; only synthesis measures."""
+"""Estimates of area, fitted to Yosys. Logic is counted in six-input LUTs, and scaled for a family of smaller ones."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -7,7 +7,7 @@ from typing import NamedTuple
 from c4ml.arith.arrays import ceil_div
 
 HARD_CELL_LUTS = 200  # a DSP or an 18-kbit RAM
-FLIP_FLOP_LUTS = 0.125  # for a wide register with no logic, to decide between foldings that are otherwise alike
+_FLIP_FLOP_LUTS = 0.125  # to decide between foldings that are otherwise alike
 # The signed operands of one DSP, and the bits that each further DSP adds to an operand.
 DSP_SHAPES = {"generic": (25, 18, 17), "xc7": (25, 18, 17), "ecp5": (18, 18, 17), "ice40": (16, 16, 15)}
 _MOST_LUT_ROWS = 3
@@ -126,6 +126,11 @@ class Multipliers(NamedTuple):
         return self.copies * (self.luts - left) * FABRICS[target].logic
 
 
+def multiplexer_luts(ways: int) -> int:
+    """For one bit."""
+    return ceil_div(ways - 1, 3)
+
+
 def general_multipliers(a_bits: int, b_bits: int, sets: int = 1, copies: int = 1) -> Multipliers:
     """Instances of the `multiply` cell."""
     return Multipliers(a_bits, b_bits, _LUTS_PER_BIT_PRODUCT * a_bits * b_bits, sets, copies)
@@ -142,6 +147,7 @@ class Cost:
     luts: float
     memories: tuple[Memory, ...] = ()
     multipliers: tuple[Multipliers, ...] = ()
+    registers: int = 0  # bits of wide registers that come with no logic
 
     def area(self, target: str = "generic", dsp_price: float = HARD_CELL_LUTS) -> float:
         """With each multiplier where it is cheaper."""
@@ -149,7 +155,8 @@ class Cost:
             m.sets * (m.luts_for_one(target) - max(m.luts_saved(target) - m.dsps(target) * dsp_price, 0))
             for m in self.multipliers
         )
-        return self.luts * FABRICS[target].logic + products + sum(memory.area(target) for memory in self.memories)
+        logic = self.luts * FABRICS[target].logic + self.registers * _FLIP_FLOP_LUTS
+        return logic + products + sum(memory.area(target) for memory in self.memories)
 
     def estimate(self, target: str, in_dsps: Sequence[int]) -> Estimate:
         """With so many sets of each of the multipliers in DSPs."""

@@ -98,7 +98,9 @@ class Dense(LinearMap):
     def _start_luts(self, product: Product) -> float:
         """For one neuron."""
         bits = min(self.stored.bits + self.weights.shape[1].bit_length() // 2, self.sum_bits)
-        return product.inverts * (Memory(self.turns * self.folds, bits).area() + self.sum_bits * (self.in_beats == 1))
+        return product.inverts * (
+            Memory(self.turns * self.folds, bits).area() / 2 + self.sum_bits * (self.in_beats == 1)
+        )
 
     @cached_property
     def dot(self) -> Dot:
@@ -118,9 +120,8 @@ class Dense(LinearMap):
             Memory(self.words, neurons * self.simd * w.bits),
             Memory(self.folds * accumulates, neurons * self.sum_bits, writable=True),
         )
-        control = (
-            neurons * (self.sum_bits * accumulates + self._start_luts(self.product)) + 4 * self.words.bit_length() + 8
-        )
+        control = neurons * (self.sum_bits * accumulates / 2 + self._start_luts(self.product))
+        control += 2.5 * self.words.bit_length() + 3
         if self.bipolar:
             return Cost(control + neurons * self.simd * self.product.luts(self.arity), memories)
         adder = (x.bits + w.bits + 1) / (self.arity - 1) * (self.simd - 1) / self.simd  # that a product in a DSP needs

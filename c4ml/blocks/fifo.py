@@ -11,7 +11,7 @@ FIFO_LATENCY = 2
 
 
 def fifo_cost(depth: int, width: int) -> Cost:
-    return Cost(4 * depth.bit_length() + 4, (Memory(depth, width, writable=True),))
+    return Cost(2.7 * depth.bit_length() + 2.5, (Memory(depth, width, writable=True),))
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)

@@ -65,7 +65,7 @@ class InputPort(Port):
         return [self.tdata_bits]
 
     def cost(self) -> Cost:
-        return Cost(self.out_width * self.clamps)
+        return Cost(self.out_width * self.clamps / 2)
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
@@ -85,4 +85,4 @@ class OutputPort(Port):
         return self.tdata_bits
 
     def cost(self) -> Cost:
-        return Cost(2 * self.beats.bit_length())
+        return Cost(min(self.beats - 1, 4))

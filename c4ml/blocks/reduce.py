@@ -94,7 +94,7 @@ class Reduce(Block):
         width = self.partial(self.length).bits * self.out_layout.lanes
         logic = width * (self.items - (self.rounds == 1)) * (1 if self.function == "sum" else 1.7)
         partials = Memory(self.inner_beats * (self.rounds > 1), width, writable=True)
-        return Cost(logic + 2 * (self.rounds * self.inner_beats).bit_length() + 6, (partials,))
+        return Cost(logic + 1.3 * (self.rounds * self.inner_beats).bit_length() + 2, (partials,))
 
     def foldings(self, interval: int, neighbours: Collection[Layout]) -> Iterator[Block]:
         layouts = {Layout.of(self.inner, n) for n in lane_counts(self.inner, interval // (self.outer * self.length))}

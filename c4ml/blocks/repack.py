@@ -9,7 +9,7 @@ import numpy as np
 
 from c4ml.arith.arrays import Array, ceil_div
 from c4ml.blocks.base import Block
-from c4ml.blocks.cost import FLIP_FLOP_LUTS, Cost
+from c4ml.blocks.cost import Cost, multiplexer_luts
 from c4ml.blocks.stream import Format, Layout, Timing
 
 
@@ -78,7 +78,7 @@ class Narrow(Repack):
         return Timing(program.steps, program.needs, (last_parts,), program.gives, 1, 1).repeated(self.periods)
 
     def cost(self) -> Cost:
-        return Cost(self.out_width * ceil_div(self.parts, 3) + 2 * self.parts.bit_length() + 6)
+        return Cost(self.out_width * multiplexer_luts(self.parts) + 5)
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
@@ -96,7 +96,7 @@ class Widen(Repack):
         return Timing.lockstep(program.steps, program.needs, program.gives, depth=1, holds=0).repeated(self.periods)
 
     def cost(self) -> Cost:
-        return Cost(self.parts + 2 * self.parts.bit_length() + 6 + self.out_width * FLIP_FLOP_LUTS)
+        return Cost(1.25 * self.parts + 3.5, registers=self.out_width)
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)

@@ -7,7 +7,7 @@ import numpy as np
 
 from c4ml.arith.arrays import Array, ceil_div
 from c4ml.arith.ranges import Range
-from c4ml.blocks.cost import FLIP_FLOP_LUTS, Cost
+from c4ml.blocks.cost import Cost, multiplexer_luts
 from c4ml.blocks.stream import Timing
 from c4ml.blocks.unrolled import Unrolled
 
@@ -45,5 +45,6 @@ class Serial(Unrolled):
         return vector.repeated(self.passes)
 
     def cost(self) -> Cost:
-        inputs = self.limits.size // 2 * self.digit_bits * ceil_div(self.digits, 3) + self.in_widths[0] * FLIP_FLOP_LUTS
-        return Cost(self.adder_luts(self.digit_bits) + inputs + self.out_layout.lanes * self.sum_bits + 12)
+        digits = self.limits.size // 2 * self.digit_bits * multiplexer_luts(self.digits)
+        sums = self.adder_luts(self.digit_bits) + self.out_layout.lanes * self.sum_bits
+        return Cost(digits + sums + 20, registers=self.in_widths[0])

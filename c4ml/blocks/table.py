@@ -27,4 +27,4 @@ class Table(Requantizer):
 
     def cost(self) -> Cost:
         table = Memory(self.rows * self.values.shape[1], self.gives.bits, copies=self.layout.lanes)
-        return Cost(2 * self.rows.bit_length() + 2, (table,))
+        return Cost(2 * self.rows.bit_length(), (table,))

@@ -16,6 +16,7 @@ from c4ml.blocks.linear_map import LinearMap
 from c4ml.blocks.stream import Layout, Timing
 
 _ROOM_TO_SHARE = 1.25  # a column of so many times its digits could still be summed in its stages
+_FIT = {2: (0.81, 0.082, 0.7, 0.25), 3: (0.45, 0.033, 1.0, 0.12)}  # by the adders' arity; see `adder_luts`
 
 
 @lru_cache(maxsize=32)
@@ -71,10 +72,12 @@ class Unrolled(LinearMap):
         return Timing.beat_for_beat(self.cycles, len(self.stages))
 
     def adder_luts(self, input_bits: int) -> float:
-        """Without solving: sharing saves about half the adders once there are a dozen columns to share among."""
-        groups, _, columns = self.weights.shape
-        adders = max(int(count_digits(self.weights).sum()) - groups * columns, 0) * (0.45 + 0.4 / columns**0.7)
-        return adders * (input_bits + 3.5)
+        """Without solving: a fit to random matrices. The more digits an input has, the more of them share."""
+        share, saving, extra_bits, growth = _FIT[self.arity]
+        digits = count_digits(self.weights)
+        unshared, per_input = np.maximum(digits.sum(axis=1) - 1, 0).sum(), max(digits.sum(axis=2).mean(), 1)
+        bits = input_bits + extra_bits + growth * self.weight_range.bits
+        return float(unshared * share * per_input**-saving * bits)
 
     def cost(self) -> Cost:
         return Cost(self.copies * self.adder_luts(self.takes[0].bits) + 4)
