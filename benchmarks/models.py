@@ -1,10 +1,13 @@
 """The benchmarks' models, made from seeded random weights."""
 
-from typing import Any
+from itertools import pairwise
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import ArrayLike
 from onnx import ModelProto, NodeProto, TensorProto, helper, numpy_helper
+
+from c4ml.arith.arrays import Array
 
 QONNX = "qonnx.custom_op.general"
 
@@ -62,3 +65,36 @@ def vgg(side: int, stages: list[int], hidden: int) -> ModelProto:
     features = before * (side >> len(stages)) ** 2
     chain.then("Flatten").then("MatMul", chain.weights(features, hidden)).activation(hidden, features)
     return chain.then("MatMul", chain.weights(hidden, 10)).model()
+
+
+class Perceptron(NamedTuple):
+    """Integer layers on signed inputs. Between two comes a bias, a ReLU, and rounding to `bits` unsigned bits."""
+
+    input_bits: int
+    weights: list[Array]
+    biases: list[Array]
+    shifts: list[int]
+    bits: int = 6
+
+    def model(self) -> ModelProto:
+        chain = Chain(1, len(self.weights[0])).quant(self.input_bits, 1)
+        for weights, bias, shift in zip(self.weights, self.biases, self.shifts, strict=False):
+            chain.then("MatMul", weights).then("Add", bias).then("Mul", 2.0**-shift).then("Relu")
+            chain.quant(self.bits, 1, signed=0)
+        return chain.then("MatMul", self.weights[-1]).model()
+
+
+def matrix(size: int, bits: int) -> Perceptron:
+    weights = np.random.default_rng(0).integers(-(2 ** (bits - 1)), 2 ** (bits - 1), (size, size))
+    return Perceptron(8, [weights], [], [])
+
+
+def tagger() -> Perceptron:
+    """The shape and formats of the well-known jet tagger, with bell-shaped weights of which a third are zero."""
+    random, sizes, shifts = np.random.default_rng(0), (16, 64, 32, 32, 5), [9, 5, 5]
+    weights = [
+        np.clip(np.round(random.normal(0, 7, shape)), -32, 31) * (random.random(shape) > 1 / 3)
+        for shape in pairwise(sizes)
+    ]
+    biases = [random.integers(-8, 8, size) << shift + 1 for size, shift in zip(sizes[1:], shifts, strict=False)]
+    return Perceptron(16, weights, biases, shifts)

@@ -1,15 +1,18 @@
 """Shared adder graphs, their pipeline cuts, and products as rows."""
 
+import subprocess
 from itertools import product
 
 import numpy as np
 import pytest
+from checks import TOOLS, needs
 
 from c4ml.arith.adders import AdderGraph, Term, least_depth
 from c4ml.arith.ranges import Range
 from c4ml.arith.sharing import count_digits, shared_adders
 from c4ml.blocks.adder_pipeline import LEVELS_PER_STAGE, pipeline_stages, stages_for
 from c4ml.blocks.dot import Product
+from c4ml.emit.verilog import environment
 
 BYTE = Range(-128, 127)
 
@@ -85,3 +88,23 @@ def test_booth_rows_stay_in_their_ranges_and_sum_to_the_product(x, w):
             assert size <= 1 + row.doubles and row.range.low <= value <= row.range.high
             total += value << row.shift
         assert total == code * weight
+
+
+@needs("icarus")
+def test_the_multiply_cell_in_luts_is_right_for_every_pair_of_operands(tmp_path):
+    shapes = list(product((1, 3), range(1, 10)))
+    cases = "".join(
+        f"""wire signed [{a + b - 1}:0] expected{a}_{b} = $signed(a[{a - 1}:0]) * $signed(b[{b - 1}:0]);
+        wire [{a + b - 1}:0] got{a}_{b};
+        multiply #({a}, {b}, {a + b}, 0) m{a}_{b} (a[{a - 1}:0], b[{b - 1}:0], got{a}_{b});
+        always @(posedge look) right = right + (got{a}_{b} === expected{a}_{b});"""
+        for a, b in shapes
+    )
+    (tmp_path / "bench.v").write_text(
+        environment().get_template("cells/multiply.v.j2").render(module="multiply")
+        + f"""module bench; reg [2:0] a = 0; reg [8:0] b = 0; reg look = 0; integer right = 0; {cases}
+        initial begin repeat (2**12) begin #1 look = 1; #1 look = 0; {{a, b}} = {{a, b}} + 1; end $display(right); end
+        endmodule"""
+    )
+    subprocess.run([TOOLS["icarus"].path, "bench.v"], cwd=tmp_path, check=True)
+    assert int(subprocess.check_output(["./a.out"], cwd=tmp_path)) == len(shapes) << 12

@@ -1,6 +1,8 @@
 """Yosys takes the Verilog, infers no latch, and uses the DSPs that the build said. Its netlist is still right."""
 
 import json
+import re
+import shutil
 import subprocess
 
 import pytest
@@ -71,6 +73,7 @@ def test_the_netlist_passes_the_bench_on_every_target(target):
     assert {key: sum(block[key] for block in report.blocks) for key in report.area} == report.area
     dsps = {block["name"]: block["dsps"] for block in report.blocks if block["dsps"]}
     assert dsps == {block["name"]: block["dsps"] for block in design.manifest["blocks"] if block["dsps"]}
+    assert sum(block["luts"] for block in design.manifest["blocks"]) == pytest.approx(report.area["luts"], rel=0.25)
     assert report.critical_block in {block["name"] for block in design.manifest["blocks"]}
 
 
@@ -160,3 +163,24 @@ def test_the_block_ram_models_match_the_memories_that_they_stand_for(family, tmp
     known = [(expected, got) for expected, got in pairs if expected != "x"]
     assert len(known) > len(pairs) / 2
     assert all(expected == got for expected, got in known)
+
+
+def test_the_core_lists_every_source_and_copies_every_memory(tmp_path):
+    design = c4ml.compile(mlp(), 120, name="yes")
+    design.write(tmp_path)
+    core, files = (tmp_path / "yes.core").read_text(), sorted(f"rtl/{path.name}" for path in tmp_path.glob("rtl/*"))
+    assert sorted(re.findall(r"- (rtl/[\w.]+)", core)) == files
+    assert re.findall(r"copyto: ([\w./]+)", core) == [name for name in files if name.endswith(".hex")] != []
+
+
+@pytest.mark.skipif(not shutil.which("tclsh"), reason="no tclsh")
+def test_the_vivado_script_reads_every_source_from_any_folder(tmp_path):
+    design = c4ml.compile(mlp(), name="top")
+    design.write(folder := tmp_path / "a b")
+    stubs = "proc unknown args {puts $args}; proc read_verilog path {puts [file size $path]}"
+    (tmp_path / "stubs.tcl").write_text(f"{stubs}; source {{a b/vivado.tcl}}")
+    said = subprocess.check_output(["tclsh", "stubs.tcl", "xc7z020clg400-1", "4"], cwd=tmp_path, text=True).splitlines()
+    sizes = [str((folder / source).stat().st_size) for source in design.manifest["sources"]]
+    assert said[: len(sizes)] == sizes
+    assert "synth_design -top top -part xc7z020clg400-1 -mode out_of_context" in said
+    assert (folder / "vivado/clock.xdc").read_text() == "create_clock -name aclk -period 4 [get_ports aclk]\n"

@@ -126,3 +126,12 @@ def test_each_form_of_product_is_right_with_weights_in_any_kind_of_table(x_bits,
     check_lint(design, tmp_path)
     (x,) = random_inputs(design)
     assert np.array_equal(design.simulate(x, sim="icarus"), design.predict(x))
+
+
+def test_ready_passes_no_more_than_three_narrow_blocks():
+    net = Net()
+    y = net.input(1, 4)
+    for _ in range(6):
+        y = net.relu(net.dense(y, 4))
+    between = " ".join(kinds(c4ml.compile(net.model(y), 16))[1:-1]).split("fifo")
+    assert max(len(run.split()) for run in between) == 3

@@ -13,7 +13,8 @@ from c4ml.arith.ranges import Range
 
 # Pairs grow with the square of a column's digits, so a tall matrix is solved in bands of about this many.
 _DIGITS_PER_BAND = 128
-_MOST_THIRDS = 4
+_MOST_THIRDS = 2
+_MOST_SHIFT = 128
 
 Digit = tuple[int, int]  # node, shift
 Pair = tuple[int, int, int, bool]  # two nodes, the second's shift less the first's, and whether the signs differ
@@ -37,6 +38,11 @@ def count_digits(values: Array) -> Array:
     return np.bitwise_count((sizes + (sizes >> 1)) ^ (sizes >> 1)).astype(np.int64)
 
 
+def _code(node: int, shift: int, negative: bool) -> int:
+    """A term as one integer, since counting those is quicker."""
+    return 4 * _MOST_SHIFT * node + 2 * (shift + _MOST_SHIFT) + negative
+
+
 class _Sharing:
     """Greedy elimination: the pattern of digits that saves the most becomes an adder, until none saves any.
 
@@ -46,6 +52,7 @@ class _Sharing:
     def __init__(self, graph: AdderGraph, room: list[int]) -> None:
         self.graph, self.room = graph, room
         self.columns: list[dict[Digit, bool]] = [{} for _ in room]
+        self.codes: list[set[int]] = [set() for _ in room]  # the same digits
         self.shifts: defaultdict[int, defaultdict[int, set[int]]] = defaultdict(lambda: defaultdict(set))
         self.counts: defaultdict[Pair, int] = defaultdict(int)
         self.grown: set[Pair] = set()
@@ -65,9 +72,11 @@ class _Sharing:
             self.counts[pair] += 1
         self.grown.update(pairs)
         self.columns[column][term[:2]] = term.negative
+        self.codes[column].add(_code(*term))
         self.shifts[term.node][column].add(term.shift)
 
     def _remove(self, column: int, digit: Digit) -> None:
+        self.codes[column].remove(_code(*digit, self.columns[column][digit]))
         for pair in self._pairs(column, digit, self.columns[column].pop(digit)):
             self.counts[pair] -= 1
         self.shifts[digit[0]][column].remove(digit[1])
@@ -98,16 +107,15 @@ class _Sharing:
 
     def _with_third(self, pattern: Pattern, places: list[Place]) -> Iterator[tuple[Pattern, list[Place]]]:
         """The pair with each of the digits that most often stand beside it."""
-        beside = [
-            [(node, at - shift, sign != negative) for (node, at), sign in self.columns[column].items()]
-            for column, shift, negative in places
-        ]
+        beside = [{(code - 2 * shift) ^ negative for code in self.codes[column]} for column, shift, negative in places]
         counts = Counter(chain.from_iterable(beside))
         for term in pattern:
-            del counts[term]
+            del counts[_code(*term)]
         if (most := max(counts.values(), default=0)) > 1:
-            for third in [Term(*third) for third, count in counts.items() if count == most][:_MOST_THIRDS]:
-                yield (*pattern, third), [place for place, near in zip(places, beside, strict=True) if third in near]
+            for code in sorted(code for code, count in counts.items() if count == most)[:_MOST_THIRDS]:
+                node, rest = divmod(code, 4 * _MOST_SHIFT)
+                third = Term(node, rest // 2 - _MOST_SHIFT, bool(rest & 1))
+                yield (*pattern, third), [place for place, near in zip(places, beside, strict=True) if code in near]
 
     def _best(self, pair: Pair) -> tuple[Rank, Pattern, list[Place]]:
         pattern, places = (Term(pair[0]), Term(*pair[1:])), self._places(pair)

@@ -1,0 +1,118 @@
+"""The tables of docs/performance.md, on generated models.
+
+python benchmarks/tables.py [parallel] [folded] [spectra] [scaling]
+"""
+
+import json
+import os
+import subprocess
+import sys
+import tempfile
+from collections.abc import Callable, Iterator
+from math import prod
+from pathlib import Path
+
+import onnx
+from models import Perceptron, fft, matrix, tagger, vgg
+
+import c4ml
+from c4ml.synthesis.flow import synthesis_script, synthesize
+from c4ml.synthesis.netlist import Netlist
+from c4ml.synthesis.parts import parts_named
+from c4ml.synthesis.tools import yosys
+
+Rows = Iterator[tuple[object, ...]]  # the first is the heading
+
+
+def _alkaid(network: Perceptron) -> tuple[object, ...]:
+    from peer import TOP, write_with_alkaid
+
+    part = parts_named("xc7")[0]
+    with tempfile.TemporaryDirectory() as scratch:
+        latency = write_with_alkaid(network, folder := Path(scratch))
+        sources = sorted(str(path.relative_to(folder)) for path in (folder / "src").rglob("*.v"))
+        yosys(synthesis_script(["-defer", *sources], TOP, part), folder)
+        netlist = Netlist(json.loads((folder / "netlist.json").read_text())["modules"][TOP], part.family, [])
+    return netlist.area.luts, netlist.area.ffs, latency, netlist.deepest_path().levels
+
+
+def parallel() -> Rows:
+    yield "design", "generator", "LUT", "FF", "stages", "logic levels"
+    networks = {"matrix, 16 by 16, 8 bits": matrix(16, 8), "matrix, 32 by 32, 4 bits": matrix(32, 4)}
+    for name, network in (networks | {"tagger": tagger()}).items():
+        for target in ("xc7", "generic"):
+            design = c4ml.compile(network.model(), 1, target, max_dsp=0)
+            report, latency = synthesize(design._files), design.manifest["latency_cycles"]
+            yield name, f"c4ml, `{target}`", report.area["luts"], report.area["ffs"], latency, report.logic_levels
+        yield name, "alkaid", *_alkaid(network)
+
+
+_MEASURED = "target", "interval", "latency", "LUT", "estimated", "FF", "DSP", "RAM", "MHz"
+
+
+def _measured(model: onnx.ModelProto, interval: int | None, target: str) -> tuple[object, ...]:
+    design = c4ml.compile(model, interval, target)
+    manifest, report = design.manifest, synthesize(design._files)
+    luts, *others = report.area.values()
+    estimate = sum(block["luts"] for block in manifest["blocks"])
+    return target, manifest["interval_cycles"], manifest["latency_cycles"], luts, estimate, *others, report.mhz or ""
+
+
+def folded() -> Rows:
+    yield _MEASURED
+    model = vgg(16, [8, 16], hidden=16)
+    for interval, target in ((256, "xc7"), (1024, "xc7"), (8192, "xc7"), (65536, "xc7"), (65536, "ecp5")):
+        yield _measured(model, interval, target)
+
+
+def spectra() -> Rows:
+    yield "points", *_MEASURED
+    for points, interval, target in ((64, 64, "xc7"), (1024, 1024, "xc7"), (1024, 8192, "xc7"), (1024, 1024, "ecp5")):
+        yield points, *_measured(fft(points), interval, target)
+
+
+def _seconds_and_megabytes(*arguments: str, folder: str) -> tuple[str, int]:
+    """Processor time and peak memory of a Python of its own."""
+    process = subprocess.Popen([sys.executable, *arguments], cwd=folder, stdout=subprocess.DEVNULL)
+    _, status, usage = os.wait4(process.pid, 0)
+    process.returncode = os.waitstatus_to_exitcode(status)
+    if process.returncode:
+        raise subprocess.CalledProcessError(process.returncode, process.args)
+    return f"{usage.ru_utime + usage.ru_stime:.1f}", usage.ru_maxrss >> (20 if sys.platform == "darwin" else 10)
+
+
+def _build(model: onnx.ModelProto, *options: str) -> tuple[str, int]:
+    with tempfile.TemporaryDirectory() as folder:
+        onnx.save(model, f"{folder}/model.onnx")
+        return _seconds_and_megabytes("-m", "c4ml", "build", "model.onnx", "-o", "design", *options, folder=folder)
+
+
+def scaling() -> Rows:
+    yield "design", "size", "generator", "seconds", "MB"
+    for model in (vgg(32, [20, 40, 80], hidden=32), vgg(32, [64, 128, 256], hidden=96)):
+        weights = sum(prod(tensor.dims) for tensor in model.graph.initializer if len(tensor.dims) > 1)
+        yield "folded network", f"{weights} weights", "c4ml", *_build(model)
+    for points in (1024, 10240):
+        yield "FFT", f"{points} points", "c4ml", *_build(fft(points))
+    for size in (32, 101):
+        name = "parallel matrix", f"{size**2} weights"
+        for target in ("xc7", "generic"):
+            yield *name, f"c4ml, `{target}`", *_build(matrix(size, 4).model(), "--interval", "1", "--target", target)
+        with tempfile.TemporaryDirectory() as folder:
+            script = str(Path(__file__).resolve().with_name("peer.py"))
+            yield *name, "alkaid", *_seconds_and_megabytes(script, str(size), "4", "design", folder=folder)
+
+
+def main() -> None:
+    # On Linux a child's peak memory starts from its parent's, so `scaling` goes before any netlist is read.
+    tables: dict[str, Callable[[], Rows]] = {table.__name__: table for table in (scaling, parallel, folded, spectra)}
+    if unknown := set(sys.argv[1:]) - tables.keys():
+        sys.exit(f"there is no table {unknown.pop()!r}. Use {', '.join(tables)}.")
+    for name in (name for name in tables if name in (sys.argv[1:] or tables)):
+        print(f"\n{name}\n")
+        for number, row in enumerate(tables[name]()):
+            print("|", " | ".join(map(str, row)), "|" + ("\n|" + " --- |" * len(row)) * (number == 0), flush=True)
+
+
+if __name__ == "__main__":
+    main()
