@@ -65,7 +65,7 @@ fuzz: setup
 
 bench: setup
 	$(INSTALL) -e '.[bench]'
-	"$(BIN)/python" benchmarks/run.py
+	"$(BIN)/python" benchmarks/tables.py
 
 clean:
 	rm -rf build .hypothesis .mypy_cache .pytest_cache .ruff_cache

@@ -63,6 +63,7 @@ class Evaluator:
         self.opsets = {opset.domain: opset.version for opset in model.opset_import}
         doubles = any(tensor.type.tensor_type.elem_type == TensorProto.DOUBLE for tensor in model.graph.input)
         self.float_type = np.float64 if doubles else np.float32
+        self.prepared: dict[object, ReferenceEvaluator] = {}  # building one takes longer than running it
         self.constant_names = {tensor.name for tensor in model.graph.initializer}
 
     def run(self, node: NodeProto, inputs: Sequence[Array | None], dtype: Any = np.float64) -> list[Array]:
@@ -105,12 +106,14 @@ class Evaluator:
 
     def _run_standard(self, node: NodeProto, inputs: Sequence[Array | None], opset: int = 0) -> list[Array]:
         feeds = {name: value for name, value in zip(node.input, inputs, strict=True) if name and value is not None}
-        types = {name: helper.np_dtype_to_tensor_dtype(value.dtype) for name, value in feeds.items()}
-        described = [helper.make_tensor_value_info(name, types[name], feeds[name].shape) for name in feeds]
-        results = [helper.make_empty_tensor_value_info(name) for name in node.output if name]
-        graph = helper.make_graph([node], "node", described, results)
-        opsets = {"": opset} if opset else self.opsets
-        return [np.asarray(value) for value in ReferenceEvaluator(graph, opsets=opsets).run(None, feeds)]
+        key = node.SerializeToString(), opset, *((value.dtype, value.shape) for value in feeds.values())
+        if key not in self.prepared:
+            types = {name: helper.np_dtype_to_tensor_dtype(value.dtype) for name, value in feeds.items()}
+            described = [helper.make_tensor_value_info(name, types[name], feeds[name].shape) for name in feeds]
+            results = [helper.make_empty_tensor_value_info(name) for name in node.output if name]
+            graph = helper.make_graph([node], "node", described, results)
+            self.prepared[key] = ReferenceEvaluator(graph, opsets={"": opset} if opset else self.opsets)
+        return [np.asarray(value) for value in self.prepared[key].run(None, feeds)]
 
     def _run_custom(self, node: NodeProto, inputs: Sequence[Array]) -> list[Array]:
         context = dict(zip(node.input, inputs, strict=True))
