@@ -21,7 +21,7 @@ from test_cli import c4ml_command
 
 import c4ml
 from c4ml import plugins
-from c4ml.arith.listing import Values
+from c4ml.arith.listing import Values, middle_code, rank
 from c4ml.errors import HardwareError
 from c4ml.extension.registry import PLUGINS
 
@@ -204,11 +204,30 @@ def test_a_standard_op_is_held_to_its_specification():
         check_numpy(c4ml.compile(model))
 
 
-def test_an_input_too_wide_to_list_is_rounded_within_the_budget():
-    plugins.pointwise("acme::Compand")(lambda x: np.arcsinh(x))
+@given(st.integers(-(2**62), 2**62), st.integers(2, 40))
+def test_a_rank_keeps_the_order_and_the_leading_bits(code, digits):
+    codes = np.array([code, code + 1])
+    low, high = rank(codes, digits)
+    assert high - low in (0, 1)
+    assert abs(int(middle_code(low, digits)) - code) <= abs(code) >> digits
+
+
+def test_a_power_too_wide_to_list_keeps_within_a_step(monkeypatch):
+    monkeypatch.setattr("c4ml.extension.pointwise.MOST_LISTED", 1 << 17)
+    plugins.pointwise("acme::CubeRoot")(np.cbrt)
     net = Net()
-    design = c4ml.compile(net.model(net.quant(own(net, "Compand", net.input(1, 50, bits=30, scale=2.0**-26)), 6, 0.1)))
+    x = net.input(1, 50, bits=30, scale=1.0, signed=0)
+    design = c4ml.compile(net.model(net.quant(own(net, "CubeRoot", x), 6, 16.0, signed=0)))
     assert [stretch.exact for stretch in check_numpy(design).stretches] == [True, False]
+    assert design.predict(np.resize([0, 16**3, 32**3], 50))[:3].tolist() == [0, 16, 32]
+
+
+def test_a_ripple_is_followed_where_no_quantizer_comes_after_it():
+    example_model("pointwise")
+    net = Net()
+    check_numpy(
+        c4ml.compile(net.model(net.quant(net.dense(own(net, "Snake", net.dense(net.input(1, 6), 5), 1.0), 3), 6)))
+    )
 
 
 @pytest.mark.parametrize(

@@ -36,17 +36,27 @@ class Values:
         return least[0].reshape(first.shape), -least[1].reshape(first.shape)
 
 
+def rank(codes: Array, digits: int) -> Array:
+    """Numbers the codes in order, with one number for those that share their sign and leading `digits` bits."""
+    dropped = np.maximum(np.frexp(np.abs(codes))[1].astype(np.int64) - digits, 0)
+    return np.sign(codes) * ((dropped << digits - 1) + (np.abs(codes) >> dropped))
+
+
+def middle_code(ranks: Array, digits: int) -> Array:
+    dropped = np.maximum((np.abs(ranks) >> digits - 1) - 1, 0)
+    return np.sign(ranks) * ((np.abs(ranks) - (dropped << digits - 1) << dropped) + (1 << dropped >> 1))
+
+
 @dataclass(frozen=True, eq=False)
 class Listed(Expression):
-    """`values[code - first + start]`. Each channel has its own stretch of the values."""
+    """`values[rank(code) + shift]`. Each channel has its own stretch of the values."""
 
     values: Values
-    first: Array
-    start: Array
+    digits: int
+    shift: Array
 
     def _index(self, codes: Array) -> Array:
-        index = codes - self.first.astype(np.int64) + self.start.astype(np.int64)
-        return np.clip(index, 0, len(self.values.values) - 1)
+        return np.clip(rank(codes, self.digits) + self.shift.astype(np.int64), 0, len(self.values.values) - 1)
 
     def __call__(self, codes: Array) -> Array:
         return self.values.values[self._index(codes)]
@@ -55,7 +65,8 @@ class Listed(Expression):
         return self.values.bounds(self._index(low), self._index(high))
 
     def map(self, edit: Edit) -> Expression:
-        return Listed(self.values, edit(self.first), edit(self.start))
+        return Listed(self.values, self.digits, edit(self.shift))
 
     def kinds(self) -> Iterator[str]:
-        yield "integer" if self.values.whole else "smooth"
+        """Either way it may jump anywhere, as a rounding does, so no line may be fitted to samples of it."""
+        yield from ["integer"] if self.values.whole else ["smooth", "integer"]

@@ -8,8 +8,7 @@ import numpy as np
 from c4ml.arith.arrays import Array
 from c4ml.arith.expression import Edit, Expression
 from c4ml.arith.functions import Bounds
-from c4ml.arith.lattice import power_of_two_below
-from c4ml.arith.listing import Listed, Values
+from c4ml.arith.listing import Listed, Values, middle_code, rank
 from c4ml.arith.staircase import Curve
 from c4ml.blocks.checkpoint import Accuracy
 from c4ml.errors import UnsupportedError
@@ -17,11 +16,11 @@ from c4ml.extension.binding import Binding
 from c4ml.extension.primitives import OnElements
 from c4ml.lowering.netlist import Netlist
 from c4ml.lowering.registry import lowers
-from c4ml.lowering.requantizing import Channels, find_channels
-from c4ml.lowering.settling import SMOOTH_SLACK, on_steps
+from c4ml.lowering.requantizing import find_channels
 from c4ml.lowering.view import View
 
 MOST_LISTED = 1 << 23
+_LEAST_DIGITS, _MOST_DIGITS = 12, 40
 _AT_ONCE = 1 << 18
 
 
@@ -43,35 +42,44 @@ class _Applied(Expression):
         yield "smooth"
 
 
-def _channels(view: View, binding: Binding) -> Channels | None:
-    """None if their codes are too many to try."""
-    channels = find_channels(view, _Applied(binding, view.value))
-    return channels if np.sum(channels.curve.high - channels.curve.low + 1.0) <= MOST_LISTED else None
+def _counts(curve: Curve, digits: int) -> Array:
+    return rank(curve.high, digits) - rank(curve.low, digits) + 1
 
 
-def _list(curve: Curve, binding: Binding) -> tuple[Array, Array]:
-    """Each channel's values in turn, and where each channel starts."""
-    counts = curve.high - curve.low + 1
-    starts, channels = np.cumsum(counts) - counts, np.repeat(curve.channels, counts)
-    codes = np.arange(len(channels)) + (curve.low - starts)[channels]
-    parts = [slice(at, at + _AT_ONCE) for at in range(0, len(codes), _AT_ONCE)]
-    values = np.concatenate([curve.positions(channels[part], codes[part]) for part in parts])
+def _digits(curve: Curve) -> int:
+    """How many of a code's leading bits the list can tell apart."""
+    for digits in range(_MOST_DIGITS, _LEAST_DIGITS - 1, -1):
+        if _counts(curve, digits).sum() <= MOST_LISTED:
+            return digits
+    raise UnsupportedError("its input has too many channels of too many bits. Put a quantizer ahead of it")
+
+
+def _list(curve: Curve, digits: int, binding: Binding) -> tuple[Array, Array]:
+    """Each channel's values in turn, and what to add to a code's rank to find its own."""
+    counts = _counts(curve, digits)
+    shifts, channels = np.cumsum(counts) - counts - rank(curve.low, digits), np.repeat(curve.channels, counts)
+
+    def values_at(places: Array) -> Array:
+        own = channels[places]
+        return curve.positions(own, np.clip(middle_code(places - shifts[own], digits), curve.low[own], curve.high[own]))
+
+    parts = np.array_split(np.arange(len(channels)), len(channels) // _AT_ONCE + 1)
+    values = np.concatenate(list(map(values_at, parts)))
     if np.isnan(values).any():
         raise UnsupportedError("its function is undefined for some possible inputs. Put a Relu or Clip before it")
-    some = np.random.default_rng(0).integers(len(codes), size=61)
-    if not np.allclose(curve.positions(channels[some], codes[some]), values[some], rtol=1e-5, atol=1e-9):
+    some = np.random.default_rng(0).integers(len(values), size=61)
+    if not np.allclose(values_at(some), values[some], rtol=1e-5, atol=1e-9):
         raise binding.plugin.error("gives an element a result that depends on the others. Register it as a block")
-    return values, starts
+    return values, shifts
 
 
 @lowers(OnElements)
 def _on_elements(netlist: Netlist, op: OnElements, view: View) -> View:
     constant = op.evaluate(np.broadcast_to(view.constant, view.shape)[None])[0] if view.has_constants else view.constant
-    if (channels := _channels(view, op.binding)) is None:
-        step = power_of_two_below(float(netlist.budget.noise(view.tensor).min()))
-        view = on_steps(netlist, view, step, slack=4 * SMOOTH_SLACK).at_best(Accuracy.APPROXIMATE)
-    if (channels := channels or _channels(view, op.binding)) is None:
-        raise UnsupportedError(f"its input has over {MOST_LISTED} values that matter. Put a quantizer ahead of it")
-    values, starts = _list(channels.curve, op.binding)
-    listed = Listed(Values(values), channels.curve.low[channels.of_element], starts[channels.of_element])
+    channels = find_channels(view, _Applied(op.binding, view.value))
+    curve = channels.curve
+    values, shifts = _list(curve, digits := _digits(curve), op.binding)
+    listed = Listed(Values(values), digits, shifts[channels.of_element])
+    every_code = np.array_equal(_counts(curve, digits), curve.high - curve.low + 1)
+    view = view.at_best(Accuracy.EXACT if every_code else Accuracy.APPROXIMATE)
     return replace(view, value=listed.scaled(), constant=constant)
