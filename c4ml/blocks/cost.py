@@ -148,6 +148,10 @@ class Cost:
     memories: tuple[Memory, ...] = ()
     multipliers: tuple[Multipliers, ...] = ()
     registers: int = 0  # bits of wide registers that come with no logic
+    adder_bits: float = 0  # plain adders, which take a LUT to a bit in every family
+
+    def _logic(self, target: str) -> float:
+        return self.luts * FABRICS[target].logic + self.adder_bits
 
     def area(self, target: str = "generic", dsp_price: float = HARD_CELL_LUTS) -> float:
         """With each multiplier where it is cheaper."""
@@ -155,13 +159,13 @@ class Cost:
             m.sets * (m.luts_for_one(target) - max(m.luts_saved(target) - m.dsps(target) * dsp_price, 0))
             for m in self.multipliers
         )
-        logic = self.luts * FABRICS[target].logic + self.registers * _FLIP_FLOP_LUTS
+        logic = self._logic(target) + self.registers * _FLIP_FLOP_LUTS
         return logic + products + sum(memory.area(target) for memory in self.memories)
 
     def estimate(self, target: str, in_dsps: Sequence[int]) -> Estimate:
         """With so many sets of each of the multipliers in DSPs."""
         placed = list(zip(self.multipliers, in_dsps, strict=True))
-        luts = self.luts * FABRICS[target].logic + sum(memory.luts_on(target) for memory in self.memories)
+        luts = self._logic(target) + sum(memory.luts_on(target) for memory in self.memories)
         luts += sum(m.sets * m.luts_for_one(target) - count * m.luts_saved(target) for m, count in placed)
         dsps = sum(count * m.dsps(target) for m, count in placed)
         return Estimate(round(luts), dsps, sum(memory.rams(target) for memory in self.memories))

@@ -47,4 +47,4 @@ class Serial(Unrolled):
     def cost(self) -> Cost:
         digits = self.limits.size // 2 * self.digit_bits * multiplexer_luts(self.digits)
         sums = self.adder_luts(self.digit_bits) + self.out_layout.lanes * self.sum_bits
-        return Cost(digits + sums + 20, registers=self.in_widths[0])
+        return Cost(digits + 20, registers=self.in_widths[0], adder_bits=sums)

@@ -80,4 +80,4 @@ class Unrolled(LinearMap):
         return float(unshared * share * per_input**-saving * bits)
 
     def cost(self) -> Cost:
-        return Cost(self.copies * self.adder_luts(self.takes[0].bits) + 4)
+        return Cost(4, adder_bits=self.copies * self.adder_luts(self.takes[0].bits))
