@@ -4,7 +4,37 @@ import numpy as np
 from nets import ints, mel_bank
 from random_graphs import MODES, RandomGraph
 
-LENGTHS = [2, 3, 4, 5, 6, 7, 8, 9, 10, 12, 13, 15, 16, 18, 20, 22, 24, 30, 32, 36, 45, 50, 60, 64, 75, 96, 128, 200, 256]
+LENGTHS = [
+    2,
+    3,
+    4,
+    5,
+    6,
+    7,
+    8,
+    9,
+    10,
+    12,
+    13,
+    15,
+    16,
+    18,
+    20,
+    22,
+    24,
+    30,
+    32,
+    36,
+    45,
+    50,
+    60,
+    64,
+    75,
+    96,
+    128,
+    200,
+    256,
+]
 LONG_LENGTHS = [400, 480, 512, 960, 1024]
 
 
@@ -70,7 +100,10 @@ class RandomSpectrum(RandomGraph):
 
     def from_polar(self):
         shape = (1, self.number(1, 2), self.length(32))
-        radius, phase = self.signal(*shape), self.net.input(*shape, bits=(bits := self.number(5, 12)), scale=2.0 ** (3 - bits))
+        radius, phase = (
+            self.signal(*shape),
+            self.net.input(*shape, bits=(bits := self.number(5, 12)), scale=2.0 ** (3 - bits)),
+        )
         return self.joined(*(self.net.op("Mul", radius, self.net.op(wave, phase)) for wave in ("Cos", "Sin")))
 
     def pairs(self):
@@ -150,7 +183,9 @@ class RandomSpectrum(RandomGraph):
 
 def atan2(net, y, x):
     arctangent = net.op("Atan", net.op("Div", y, x))
-    turned = net.op("Where", net.op("Greater", y, 0.0), net.op("Add", arctangent, np.pi), net.op("Sub", arctangent, np.pi))
+    turned = net.op(
+        "Where", net.op("Greater", y, 0.0), net.op("Add", arctangent, np.pi), net.op("Sub", arctangent, np.pi)
+    )
     angle = net.op("Where", net.op("Less", x, 0.0), turned, arctangent)
     return net.op("Where", net.op("IsNaN", angle), 0.0, angle)
 

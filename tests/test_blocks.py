@@ -47,6 +47,12 @@ def short_time_magnitudes():
     return c4ml.compile(net.model(net.quant(net.op("ReduceL2", spectrum, ints(-1), keepdims=0), 8, signed=0)))
 
 
+def parallel_transpose():
+    net = Net()
+    y = net.op("Pad", net.op("Transpose", net.input(1, 30, 20), perm=[0, 2, 1]), ints(0, 0, 1, 0, 0, 0))
+    return c4ml.compile(net.model(y), interval=220, ports={"m_axis": {"order": [0, 1, 2]}})
+
+
 def memory_based_fft():
     return c4ml.compile(complex_fft(64, bits=10), interval=500)
 
@@ -102,6 +108,7 @@ DESIGNS = {
     digit_serial_dense: {"serial"},
     fft_at_two_samples_to_a_clock: {"fft", "bit_reverse"},
     short_time_magnitudes: {"frames", "fft", "untangle", "polar"},
+    parallel_transpose: {"permute"},
     memory_based_fft: {"iterative_fft"},
     log_mel_energies: {"untangle", "combine", "banded", "logarithm"},
     convolution_and_pool: {"window", "reduce", "threshold"},

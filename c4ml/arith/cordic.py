@@ -48,5 +48,5 @@ def plan_length(longest: float, noise: float) -> Cordic:
 
 def plan_angle(bits: int, noise: float, exact: bool) -> Cordic:
     """`noise` is in radians. Of `exact` inputs even the shortest vectors keep within a few times that."""
-    turns = max(ceil(-log2(0.8 * noise * sqrt(3))) + 1, 2)
+    turns = max(ceil(-log2(0.5 * noise * sqrt(3))) + 1, 2)
     return Cordic(turns, max(turns + 3 - bits, (turns - 3) * exact, 0), turns + 3)

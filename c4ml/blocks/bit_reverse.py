@@ -9,8 +9,10 @@ import numpy as np
 from c4ml.arith.arrays import Array, bit_reversal, ceil_div
 from c4ml.blocks.base import Block
 from c4ml.blocks.cost import Cost, Memory
-from c4ml.blocks.gather import Mover
+from c4ml.blocks.mover import Mover
+from c4ml.blocks.permute import permutes
 from c4ml.blocks.rotation import MOST_LUT_WORDS
+from c4ml.blocks.shuffle import shuffles
 from c4ml.blocks.stream import Layout, Timing
 
 
@@ -79,4 +81,5 @@ class BitReverse(Mover):
         # A first output that needs the last input would leave a clock between frames.
         yield from (options := [option for option in options if option.lookahead < option.beats - 1])
         if options[-1].cycles > interval:
-            yield from self.shuffles(interval, needed=True)
+            yield from shuffles(self, interval, needed=True)
+            yield from permutes(self, interval)

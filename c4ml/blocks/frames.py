@@ -10,7 +10,8 @@ import numpy as np
 from c4ml.arith.arrays import Array, ceil_div, divisors
 from c4ml.blocks.base import Block
 from c4ml.blocks.cost import Cost, Memory
-from c4ml.blocks.gather import Mover
+from c4ml.blocks.mover import Mover
+from c4ml.blocks.shuffle import shuffles
 from c4ml.blocks.stream import Layout, Timing
 
 _MOST_SAMPLES = 16  # to a beat; each has its own copy of the ring
@@ -26,11 +27,11 @@ def padded(positions: Array, length: int, padding: str) -> Array:
 
 @dataclass(frozen=True, eq=False, kw_only=True)
 class Frames(Mover):
-    """[periods, length, unit] to [periods, count, size, unit]. Every sample is in some frame."""
+    """[periods, length, parts] to [periods, count, size, parts]. Every sample is in some frame."""
 
     template: ClassVar[str] = "frames"
 
-    unit: int
+    parts: int
     size: int
     hop: int
     before: int
@@ -39,11 +40,11 @@ class Frames(Mover):
 
     @property
     def length(self) -> int:
-        return self.takes[0].size // self.periods // self.unit
+        return self.takes[0].size // self.periods // self.parts
 
     @property
     def count(self) -> int:
-        return self.gives.size // self.periods // self.unit // self.size
+        return self.gives.size // self.periods // self.parts // self.size
 
     @property
     def starts(self) -> Array:
@@ -56,7 +57,7 @@ class Frames(Mover):
     @property
     def pattern(self) -> Array:
         picked = padded(self._positions, self.length, self.padding).reshape(-1, 1)
-        return np.where(picked < 0, -1, picked * self.unit + np.arange(self.unit)).ravel()
+        return np.where(picked < 0, -1, picked * self.parts + np.arange(self.parts)).ravel()
 
     @property
     def formula(self) -> str:
@@ -64,11 +65,11 @@ class Frames(Mover):
 
     @property
     def in_layouts(self) -> tuple[Layout, ...]:
-        return (Layout.of(self.length * self.unit, self.samples * self.unit),)
+        return (Layout.of(self.length * self.parts, self.samples * self.parts),)
 
     @property
     def out_layout(self) -> Layout:
-        return Layout(self.samples * self.unit, self.samples * self.unit)
+        return Layout(self.samples * self.parts, self.samples * self.parts)
 
     @property
     def words(self) -> int:
@@ -127,4 +128,4 @@ class Frames(Mover):
         options = [replace(self, samples=samples) for samples in counts]
         yield from [option for option in options if option.cycles <= interval][:2]
         if options[-1].cycles > interval:
-            yield from self.shuffles(interval, needed=True)
+            yield from shuffles(self, interval, needed=True)

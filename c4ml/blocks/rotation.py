@@ -66,7 +66,7 @@ class Rotation:
 
     @property
     def latency(self) -> int:
-        return self.front + 5
+        return self.front + 5 + (self.multipliers == 4)
 
     def cost(self) -> Cost:
         rotator, bits = self.rotator, self.rotator.fraction + 2

@@ -6,7 +6,7 @@ from typing import ClassVar
 
 import numpy as np
 
-from c4ml.arith.arrays import Array
+from c4ml.arith.arrays import Array, ceil_div
 from c4ml.arith.sequence import Sequence, fit_sequence
 from c4ml.arith.twiddles import Rotator, bits_for, rotated_size
 from c4ml.blocks.base import Block
@@ -89,7 +89,7 @@ class Untangle(Block):
 
     @property
     def in_layouts(self) -> tuple[Layout, ...]:
-        return (Layout.of(2 * len(self.bins), self.lanes),)
+        return (Layout.of(2 * len(self.bins), max(self.lanes, 1 + self.inverse)),)
 
     @property
     def out_layout(self) -> Layout:
@@ -98,7 +98,7 @@ class Untangle(Block):
 
     @property
     def words(self) -> int:
-        return self.in_layouts[0].beats(2 * len(self.bins)) // (1 + (self.lanes == 1))
+        return ceil_div(len(self.bins), max(self.lanes // 2, 1))
 
     @property
     def write_addresses(self) -> Sequence:

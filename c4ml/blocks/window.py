@@ -10,8 +10,9 @@ from c4ml.arith.arrays import Array
 from c4ml.blocks.base import Block, lane_counts
 from c4ml.blocks.cost import Cost, Memory
 from c4ml.blocks.fifo import fifo_cost
-from c4ml.blocks.gather import Mover
 from c4ml.blocks.lanewise import ONE_LANE
+from c4ml.blocks.mover import Mover
+from c4ml.blocks.shuffle import shuffles
 from c4ml.blocks.stream import Layout, Timing
 
 
@@ -120,4 +121,4 @@ class Window(Mover):
         for row in (self.pixel, self.inner):
             layouts |= {Layout.of(row, lanes) for lanes in lane_counts(row, interval // (fastest * self.inner // row))}
         yield from (replace(self, layout=layout) for layout in sorted(layouts))
-        yield from self.shuffles(interval, needed=fastest > interval)
+        yield from shuffles(self, interval, needed=fastest > interval)

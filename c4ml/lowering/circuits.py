@@ -122,7 +122,8 @@ def _logarithm(task: Task, stairs: Staircase) -> Iterator[Circuit]:
     if np.all(np.abs(edges / 2.0**octaves - 1) <= 2.0**-32):
         values = stairs.code[np.searchsorted(octaves, np.arange(task.takes.bits + 1))]
         low, high = _limits(stairs)
-        yield Circuit(Logarithm(takes=(task.takes,), gives=task.gives(low, high), values=values), low, high)
+        block = Logarithm(takes=(task.takes,), gives=task.gives(low, high), values=values, fractions=np.zeros(1, int))
+        yield Circuit(block, low, high)
 
 
 def circuits(task: Task) -> Iterator[Circuit]:

@@ -10,8 +10,9 @@ import numpy as np
 from c4ml.arith.arrays import Array, bit_reversal, divisors, one_period
 from c4ml.blocks.bit_reverse import BitReverse
 from c4ml.blocks.frames import Frames, padded
-from c4ml.blocks.gather import Gather, Mover
+from c4ml.blocks.gather import Gather
 from c4ml.blocks.merge import Merge
+from c4ml.blocks.mover import Mover
 from c4ml.blocks.reorder import Reorder
 from c4ml.blocks.select import Select
 from c4ml.blocks.stream import Format
@@ -89,7 +90,7 @@ def _as_frames(netlist: Netlist, stream: Stream, index: Array, fill: int) -> Str
         length = len(used) // len(rows) // unit
         for framing in _framings(rows[0, ::unit] // unit, length) if length > 1 else ():
             takes, gives = _format_at(stream, used, fill), _format_at(stream, index, fill)
-            block = Frames(takes=(takes,), gives=gives, periods=len(rows), fill=fill, unit=unit, **framing)
+            block = Frames(takes=(takes,), gives=gives, periods=len(rows), fill=fill, parts=unit, **framing)
             if np.array_equal(block.pattern, rows[0]):
                 signal = _add_gather(netlist, Select, stream, used)
                 return add_mover(netlist, replace(block, takes=(signal.format,)), [signal])

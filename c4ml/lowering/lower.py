@@ -31,9 +31,7 @@ def lower(source: Graph, orders: Mapping[str, tuple[int, ...]], noise: float, ta
     shapes = {name: source.shapes[name] for name in (*source.inputs, *source.outputs)}
     graph = replace(source, nodes=[], shapes=shapes, notes=list(source.notes), noise=noise)
     if noise > NOISE_STEPS:
-        graph.notes.append(
-            f"Approximate stretches may add {noise:g} steps of noise, and so miss by more than one."
-        )
+        graph.notes.append(f"Approximate stretches may add {noise:g} steps of noise, and so miss by more than one.")
     netlist, views = Netlist(graph, Budget(source, noise), target, source.nodes[0]), dict[str, View]()
     for node in source.nodes:
         netlist.node, first, tensor = node, node.inputs[0], node.output

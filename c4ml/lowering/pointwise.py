@@ -10,6 +10,7 @@ from c4ml.arith.functions import ROUNDINGS
 from c4ml.blocks.checkpoint import Accuracy
 from c4ml.lowering.budget import STEEP_FUNCTIONS
 from c4ml.lowering.joining import combine
+from c4ml.lowering.logarithms import in_fixed_point
 from c4ml.lowering.netlist import Netlist
 from c4ml.lowering.registry import lowers
 from c4ml.lowering.requantizing import requantize
@@ -64,6 +65,8 @@ def _pointwise(netlist: Netlist, op: Pointwise, *views: View) -> View:
         return combine(netlist, op.function, first, last) if len(terms) > 1 else terms[0]
     if op.function == "add" and first.is_linear and last.is_linear:
         return _relabelled(op, linear(first.scale + last.scale, first.offset + last.offset), *views)
+    if op.function == "log" and (logarithm := in_fixed_point(netlist, first)):
+        return replace(logarithm, constant=_constants_after(op, first))
     arguments = (*(view.value for view in views), *([Constant(op.constant)] if op.constant.size else []))
     result = _relabelled(op, Call(op.function, arguments), *views)
     steep = op.function in STEEP_FUNCTIONS and result.accuracy == Accuracy.APPROXIMATE

@@ -1,0 +1,39 @@
+"""Blocks that only move codes."""
+
+from abc import abstractmethod
+from dataclasses import dataclass
+
+import numpy as np
+
+from c4ml.arith.arrays import Array, divisors
+from c4ml.blocks.base import Block
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class Mover(Block):
+    """Repeats one pattern `periods` times to an inference."""
+
+    periods: int
+    fill: int = 0
+
+    @property
+    @abstractmethod
+    def pattern(self) -> Array:
+        """For each output of a period, its place among that period's inputs laid end to end; -1 for `fill`."""
+
+    def evaluate(self, *inputs: Array) -> Array:
+        frames = [x.reshape(len(x) * self.periods, -1) for x in inputs]
+        pool = np.concatenate([*frames, np.full((len(frames[0]), 1), self.fill)], axis=1)
+        return pool[:, self.pattern].reshape(len(inputs[0]), -1)
+
+    @property
+    def unit(self) -> int:
+        """The length of the longest runs of codes that move as one."""
+        pattern = self.pattern
+        sizes = [stream.size // self.periods for stream in (*self.takes, self.gives)]
+        for unit in reversed(divisors(int(np.gcd.reduce(sizes)))):
+            runs = pattern.reshape(-1, unit)
+            whole = (runs == runs[:, :1] + np.arange(unit)).all(axis=1) & (runs[:, 0] % unit == 0)
+            if np.all(whole | (runs < 0).all(axis=1)):
+                break
+        return unit
