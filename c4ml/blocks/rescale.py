@@ -8,6 +8,7 @@ import numpy as np
 from c4ml.arith.arrays import Array, is_power_of_two, piece_of
 from c4ml.arith.ranges import Range, widen
 from c4ml.arith.rounding import shift_round
+from c4ml.arith.sharing import count_digits
 from c4ml.blocks.cost import Cost, Memory, Multipliers, general_multipliers
 from c4ml.blocks.threshold import Search
 
@@ -75,8 +76,8 @@ class Rescale(Search):
     def cost(self) -> Cost:
         lanes, depth, x_bits = self.layout.lanes, self.rows << self.levels, self.takes[0].codes.signed_bits
         logic = (
-            self.adds * self.sum_bits
-            + (self.below or self.above) * (self.gives.bits + 3)
+            self.adds * (depth > 1) * (self.addend_range.bits + 2)
+            + (self.below or self.above) * (self.gives.bits + 1)
             + (self.rounding != "FLOOR") * 3
         )
         memories = [Memory(depth, self.addend_range.bits * self.adds, copies=lanes)]
@@ -84,8 +85,8 @@ class Rescale(Search):
         if self.multiplies:
             memories.append(Memory(depth * bool(np.ptp(self.slopes)), self.slope_range.bits, copies=lanes))
             multipliers = (general_multipliers(x_bits, self.slope_range.signed_bits, sets=lanes),)
-            if depth == 1:  # only a constant's set bits cost an adder
-                ones = float(np.bitwise_count(self.slopes & (1 << self.slope_range.signed_bits) - 1).mean())
-                multipliers = (multipliers[0]._replace(luts=1.5 * x_bits * max(ones - 1, 0)),)
+            if depth == 1:  # only a constant's digits cost an adder
+                adders = max(float(count_digits(self.slopes).mean()) - 1, 0)
+                multipliers = (multipliers[0]._replace(luts=(x_bits + 1) * adders),)
         search = self.search_cost()
         return Cost(lanes * logic + search.luts, (*memories, *search.memories), multipliers)

@@ -34,7 +34,7 @@ class Search(Requantizer):
     def search_cost(self) -> Cost:
         bits, lanes = self.edge_range.bits, self.layout.lanes
         memories = tuple(Memory(self.rows << level, bits, copies=lanes) for level in range(self.levels))
-        return Cost(lanes * self.levels * bits * 0.7 + 2 * self.rows.bit_length() + 4, memories)
+        return Cost(lanes * self.levels * bits * 0.7 + 1.5 * self.rows.bit_length(), memories)
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)

@@ -110,10 +110,10 @@ class Window(Mover):
         return Timing(self._positions * beats, (np.maximum(admits, 0),), (admits,), gives, 1, 1).repeated(self.periods)
 
     def cost(self) -> Cost:
-        control = self.kernel * (2 * (self.kernel * self.line_beats).bit_length() + 6) + 2 * self.outputs.bit_length()
+        control = 1.5 * self.kernel * (self.kernel * self.line_beats).bit_length() + self.outputs.bit_length()
         lines = Memory(self.line_beats, self.in_widths[0], writable=True, copies=self.kernel - 1)
         pointers = fifo_cost(self.line_beats, 0).luts * (self.kernel - 1) * (self.line_beats > 1)
-        return Cost(control + pointers + self.out_width * (self.before > 0) / 4, (lines,))
+        return Cost(control + pointers, (lines,), registers=self.out_width)
 
     def foldings(self, interval: int, neighbours: Collection[Layout]) -> Iterator[Block]:
         fastest = self.periods * self._positions
