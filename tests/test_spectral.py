@@ -196,6 +196,39 @@ def test_angles_and_phasors_pass_in_verilog():
     assert c4ml.compile(net.model(net.quant(net.op("Mul", x, net.op("Sin", phase)), 8))).verify().passed
 
 
+@pytest.mark.parametrize("spelling", ["magnitude", "conjugate"])
+def test_a_power_needs_neither_a_root_nor_a_curve(spelling):
+    net = Net()
+    z = net.op("DFT", net.input(1, 20, 12, 2, bits=10), None, np.int64(2))
+    if spelling == "magnitude":
+        power = net.op("Pow", net.op("Transpose", net.op("ReduceL2", z, ints(-1), keepdims=0), perm=[0, 2, 1]), 2.0)
+    else:
+        a, b = parts_of(net, z)
+        power = net.op("Sub", net.op("Mul", a, a), net.op("Mul", b, net.op("Neg", b)))
+    design = c4ml.compile(net.model(net.quant(power, 14, signed=0)))
+    assert check_numpy(design).stretches[-1].equal > 0.9
+    assert not {"polar", "threshold"} & set(kinds(design))
+    assert sum(block["memory_bits"] for block in blocks(design, "rescale")) == 0
+
+
+def test_the_twiddles_gain_does_not_bias_a_magnitude():
+    net = Net()
+    rows = net.op("DFT", net.input(2, 16, 24, 1, bits=12, scale=2.0**-11), None, np.int64(2), onesided=1)
+    magnitudes = net.op("ReduceL2", net.op("DFT", rows, None, np.int64(1)), ints(-1), keepdims=0)
+    assert (
+        abs(check_numpy(c4ml.compile(net.model(net.quant(magnitudes, 14, 2.0**-6)))).stretches[-1].mean_steps) < 0.015
+    )
+
+
+def test_a_branch_that_is_multiplied_by_zero_is_not_built(tmp_path):
+    net = Net()
+    x = net.input(1, 8)
+    design = c4ml.compile(net.model(net.quant(net.op("Add", x, net.op("Mul", net.relu(net.dense(x, 8)), 0.0)), 6)))
+    assert not {"dense", "combine"} & set(kinds(design))
+    check_numpy(design)
+    check_lint(design, tmp_path / "design")
+
+
 def test_a_test_for_nan_outside_an_atan2_is_refused():
     net = Net()
     quotient = net.op("Div", *parts_of(net, net.input(1, 8, 2)))

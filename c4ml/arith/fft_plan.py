@@ -4,14 +4,14 @@ Noise is the RMS error of one part of a bin, counted in the input's codes.
 """
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from math import floor, log2, prod, sqrt
 
 import numpy as np
 
 from c4ml.arith.arrays import Array
 from c4ml.arith.fft import Pass, kernel_exponents, size_stages, twiddle_exponents
-from c4ml.arith.twiddles import twiddle_error
+from c4ml.arith.twiddles import twiddle_errors
 
 _FRACTIONS = range(2, 50)
 # A lone rounding leaves many bins right on a quantizer's edge, and half of those go the wrong way.
@@ -35,23 +35,29 @@ def radices_of(points: int, parallel: int = 1) -> list[int]:
 
 
 @dataclass(frozen=True)
-class Signal:
-    """The largest spectra that an input can have."""
+class Tolerance:
+    noise: float
+    rectified: bool  # whether magnitudes or powers follow, in which an error in gain is a bias
 
-    random: float  # the RMS of one part of a bin, for uniform inputs
-    tone: float
+    def __mul__(self, factor: float) -> "Tolerance":
+        return replace(self, noise=self.noise * factor)
 
-    @classmethod
-    def of(cls, magnitudes: Array) -> "Signal":
-        return cls(sqrt(float(np.sum(magnitudes**2)) / 6), float(np.sum(magnitudes)))
 
-    def fraction(self, exponents: Array, span: int, share: float) -> int:
-        """The fewest bits for twiddles whose errors may use most of `share`."""
-        # A full-scale tone gathers the errors of the few twiddles it meets in one bin. It may use six times the RMS.
-        allowed = min(0.6 * share / self.random, 6 * share / self.tone / min(1.0, 6 / sqrt(span)))
-        likely = max(floor(-log2(allowed)) - 4, _FRACTIONS.start)
-        enough = (bits for bits in range(likely, _FRACTIONS.stop) if twiddle_error(exponents, span, bits) <= allowed)
-        return next(enough, _FRACTIONS.stop)
+def _random_bin(magnitudes: Array) -> float:
+    """The RMS of one part of a bin, for uniform inputs."""
+    return sqrt(float(np.sum(magnitudes**2)) / 6)
+
+
+def _fraction(exponents: Array, span: int, magnitudes: Array, share: Tolerance) -> int:
+    """The fewest bits for twiddles whose errors may use most of `share`."""
+    relative = share.noise / _random_bin(magnitudes)
+    # A full-scale tone gathers the errors of the few twiddles it meets in one bin. It may use six times the RMS.
+    allowed = min(0.6 * relative, 6 * share.noise / float(np.sum(magnitudes)) / min(1.0, 6 / sqrt(span)))
+    for bits in range(max(floor(-log2(allowed)) - 4, _FRACTIONS.start), _FRACTIONS.stop):
+        error, gain_error = twiddle_errors(exponents, span, bits)
+        if error <= allowed and gain_error * share.rectified <= 0.06 * relative:
+            return bits
+    return _FRACTIONS.stop
 
 
 @dataclass(frozen=True)
@@ -78,11 +84,12 @@ def _products(radices: Sequence[int]) -> Iterator[_Product]:
             yield _Product(at, False, twiddle_exponents(radix, radix * rest), radix * rest, rest)
 
 
-def _fractions(products: Sequence[_Product], signal: Signal, noise: float) -> tuple[list[int], float]:
+def _fractions(products: Sequence[_Product], magnitudes: Array, tolerance: Tolerance) -> tuple[list[int], float]:
     """The twiddles' bits, and the variance that they leave for the roundings."""
-    fractions = [signal.fraction(p.exponents, p.span, noise / sqrt(len(products))) for p in products]
-    errors = (twiddle_error(p.exponents, p.span, bits) for p, bits in zip(products, fractions, strict=True))
-    return fractions, max(noise**2 - sum((error * signal.random) ** 2 for error in errors), noise**2 / 2)
+    fractions = [_fraction(p.exponents, p.span, magnitudes, tolerance * len(products) ** -0.5) for p in products]
+    errors = (twiddle_errors(p.exponents, p.span, bits)[0] for p, bits in zip(products, fractions, strict=True))
+    used = sum(error**2 for error in errors) * _random_bin(magnitudes) ** 2
+    return fractions, max(tolerance.noise**2 - used, tolerance.noise**2 / 2)
 
 
 def _levels(products: Sequence[_Product], spare: float) -> list[int]:
@@ -94,17 +101,17 @@ def _levels(products: Sequence[_Product], spare: float) -> list[int]:
 
 
 def plan_pipeline(
-    radices: Sequence[int], bits: int, magnitudes: Array, noise: float, operand_bits: int | None = None
+    radices: Sequence[int], bits: int, magnitudes: Array, tolerance: Tolerance, operand_bits: int | None = None
 ) -> tuple[Pass, ...] | None:
     """With `operand_bits`, samples are rounded to that width ahead of each rotator; None if that is too noisy."""
     products = list(_products(radices))
-    fractions, spare = _fractions(products, Signal.of(magnitudes), noise)
+    fractions, spare = _fractions(products, magnitudes, tolerance)
     narrowed: dict[int, int] = {}
     for product in (product for product in products if operand_bits and not product.kernel):
         largest = magnitudes.reshape(-1, product.reach).sum(axis=0).max()
         narrowed[product.at] = floor(log2(1.01 * largest)) + 2 - (operand_bits or 0)
         spare -= product.variance(narrowed[product.at])
-    if spare < noise**2 / 16:
+    if spare < tolerance.noise**2 / 16:
         return None
 
     passes, level = [Pass(radix) for radix in radices], 0
@@ -122,10 +129,10 @@ def plan_pipeline(
     return tuple(passes)
 
 
-def plan_iterative(radices: Sequence[int], magnitudes: Array, noise: float) -> tuple[int, tuple[Pass, ...]]:
+def plan_iterative(radices: Sequence[int], magnitudes: Array, tolerance: Tolerance) -> tuple[int, tuple[Pass, ...]]:
     """Passes that all go through one rotator, and the bits by which the input moves up first."""
     products = list(_products(radices))
-    fractions, spare = _fractions(products, Signal.of(magnitudes), noise)
+    fractions, spare = _fractions(products, magnitudes, tolerance)
     fraction = max(fractions, default=_FRACTIONS.start)
     passes, level, variance = [], 0, 0.0
     for at, radix in enumerate(radices):
@@ -136,7 +143,7 @@ def plan_iterative(radices: Sequence[int], magnitudes: Array, noise: float) -> t
     return max(-floor(log2(spare / variance) / 2), 0), tuple(passes)
 
 
-def plan_untangle(exponents: Array, span: int, signal: Signal, noise: float) -> tuple[int, int]:
+def plan_untangle(exponents: Array, span: int, magnitudes: Array, tolerance: Tolerance) -> tuple[int, int]:
     """The fraction and the shift of the one `Rotator` of a real FFT's extra stage."""
-    fraction = signal.fraction(exponents, span, noise)
-    return fraction, min(max(fraction + floor(log2(0.8 * noise * sqrt(12))), 0), fraction)
+    fraction = _fraction(exponents, span, magnitudes, tolerance)
+    return fraction, min(max(fraction + floor(log2(0.8 * tolerance.noise * sqrt(12))), 0), fraction)

@@ -72,10 +72,12 @@ def find_pieces(curve: Curve, slack: float = 0.0) -> Pieces | None:
         if len(columns) == MOST_PIECES:
             return None
         good, trial, bad = first, curve.high, curve.high + 1
-        while (bad - good > 1).any():
+        # With slack the very longest chord is not worth finding, and its length may be of any order.
+        while (bad - good > (1 + (good - first) // 16 * (slack > 0))).any():
             fits = np.abs(_chords(curve, first, trial, turns)[2]).max(axis=1) <= slack
             good, bad = np.where(fits, trial, good), np.where(fits, bad, trial)
-            trial = good + (bad - good) // 2
+            between = first + np.sqrt((good - first + 1.0) * (bad - first)).astype(np.int64)
+            trial = np.clip(between, good + 1, bad - 1).clip(good) if slack else good + (bad - good) // 2
         slope, start, above = _chords(curve, first, good, turns)
         columns.append((first, good, slope, start + above[:, 1 - _SAMPLES :].mean(axis=1)))
         done = good == curve.high

@@ -26,10 +26,11 @@ def twiddles(exponents: Array, span: int, fraction: int) -> Array:
     return np.round(np.stack(unit_circle(exponents, span)) * 2.0**fraction).astype(np.int64)
 
 
-def twiddle_error(exponents: Array, span: int, fraction: int) -> float:
-    """The RMS distance from the circle's own points."""
-    errors = twiddles(exponents, span, fraction) / 2.0**fraction - unit_circle(exponents, span)
-    return float(np.sqrt(np.mean(np.sum(errors**2, axis=0))))
+def twiddle_errors(exponents: Array, span: int, fraction: int) -> tuple[float, float]:
+    """The RMS distance from the circle's own points, and the size of the mean error in length."""
+    ideal = np.stack(unit_circle(exponents, span))
+    errors = np.round(ideal * 2.0**fraction) / 2.0**fraction - ideal
+    return float(np.sqrt(np.mean(np.sum(errors**2, axis=0)))), abs(float(np.mean(np.sum(errors * ideal, axis=0))))
 
 
 @dataclass(frozen=True, eq=False)

@@ -10,6 +10,7 @@ from c4ml.arith.ranges import Range, widen
 from c4ml.arith.rounding import shift_round
 from c4ml.arith.sharing import count_digits
 from c4ml.blocks.cost import Cost, Memory, Multipliers, general_multipliers
+from c4ml.blocks.rotation import MOST_LUT_WORDS
 from c4ml.blocks.threshold import Search
 
 
@@ -70,8 +71,13 @@ class Rescale(Search):
         return self.adds and (self.multiplies or not constant or self.rounding not in ("ROUND", "FLOOR"))
 
     @property
+    def fetches(self) -> bool:
+        """A long table of slopes may lie in a block RAM, which is too slow to feed a multiplier directly."""
+        return self.multiplies and self.rows << self.levels > MOST_LUT_WORDS
+
+    @property
     def stages(self) -> int:
-        return self.levels + 2 * self.multiplies + self.registers_sum + 1
+        return self.levels + self.fetches + 2 * self.multiplies + self.registers_sum + 1
 
     def cost(self) -> Cost:
         lanes, depth, x_bits = self.layout.lanes, self.rows << self.levels, self.takes[0].codes.signed_bits

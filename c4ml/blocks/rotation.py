@@ -7,6 +7,7 @@ from math import lcm
 import numpy as np
 
 from c4ml.arith.arrays import Array, is_power_of_two, one_period
+from c4ml.arith.sharing import count_digits
 from c4ml.arith.twiddles import Rotator, twiddles
 from c4ml.blocks.cost import Cost, Memory, general_multipliers
 
@@ -71,9 +72,10 @@ class Rotation:
     def cost(self) -> Cost:
         rotator, bits = self.rotator, self.rotator.fraction + 2
         products = general_multipliers(rotator.operand_bits + (self.multipliers == 3), bits, sets=self.multipliers)
-        if len(self.table) == 1:  # only a constant's set bits cost an adder
-            ones = np.bitwise_count(self.table & (1 << bits) - 1).mean()
-            products = products._replace(luts=1.5 * rotator.operand_bits * max(float(ones) - 1, 0))
+        if len(self.table) == 1:  # only a constant's digits cost an adder
+            products = products._replace(luts=rotator.operand_bits * max(float(count_digits(self.table).mean()) - 1, 0))
+        else:  # a DSP holds the adder after the product too
+            products = products._replace(luts=products.luts + rotator.shift + rotator.out_bits)
         adders = 2 * (self.multipliers == 3 and not self.in_luts) + 5 * self.by_octant
         logic = adders * bits + self.parts * (rotator.operand_bits * (rotator.drop > 0) + 6) + 8
         return Cost(logic, (Memory(len(self.table), self.table.shape[1] * bits),), (products,))

@@ -93,11 +93,15 @@ class Budget:
                 seen.update(node.inputs)
         return found
 
-    def is_steep(self, tensor: str) -> bool:
+    def _meets(self, tensor: str, kind: type, functions: tuple[str, ...]) -> bool:
         ops = [node.op for node in self._stretch(tensor)]
-        return any(
-            isinstance(op, Angle) or (isinstance(op, Pointwise) and op.function in STEEP_FUNCTIONS) for op in ops
-        )
+        return any(isinstance(op, kind) or (isinstance(op, Pointwise) and op.function in functions) for op in ops)
+
+    def is_steep(self, tensor: str) -> bool:
+        return self._meets(tensor, Angle, STEEP_FUNCTIONS)
+
+    def is_rectified(self, tensor: str) -> bool:
+        return self._meets(tensor, Magnitude, ("square", "abs", "mul", "max"))
 
     def _errors_in_steps(self, tensor: str, moved: Array, reader: Node | None) -> Array:
         """NaN where the error cannot show."""
@@ -118,7 +122,7 @@ class Budget:
         return max(errors.mean() * np.sqrt(np.pi / 2) * random, np.quantile(errors, 0.998) / 6) if errors.size else 0.0
 
     @np.errstate(all="ignore")
-    def _probe(self, tensor: str, nudge: Array) -> Array:
+    def _probe(self, tensor: str, nudge: Array, hopeless: float = np.inf) -> Array:
         values, stretch = self._values[tensor], self._stretch(tensor)
         sizes = np.repeat(nudge, self._samples).reshape(-1, *[1] * (values.ndim - 1))
         moved = {tensor: values + sizes * np.random.default_rng(1).standard_normal(values.shape)}
@@ -128,7 +132,10 @@ class Budget:
         allowed = np.full(_PROBES, np.inf)
         for end, reader in [*ends, *((name, None) for name in self.graph.outputs if name in moved)]:
             errors = self._errors_in_steps(end, moved[end], reader).reshape(_PROBES, -1)
-            gains = [self._sensitivity(row, random=probe < len(_LOUDNESS)) for probe, row in enumerate(errors)]
+            gains = [
+                self._sensitivity(row[row < hopeless], random=probe < len(_LOUDNESS))
+                for probe, row in enumerate(errors)
+            ]
             allowed = np.minimum(allowed, self.steps / np.sqrt(max(len(self._sources(end)), 1)) * nudge / gains)
         if not np.isfinite(allowed).any():
             allowed[:] = _span(values) / 2**OUTPUT_BITS
@@ -140,8 +147,9 @@ class Budget:
             nudge = np.maximum(self.rms(tensor), _span(self._values[tensor]) * 2.0**-20) * 2.0**-28
             allowed = self._probe(tensor, nudge)
             # Beside a strong tone, a power can be so small that even this nudge swamps it.
+            # What a far smaller one still moves by a step, as the angle of zero, no precision would save.
             if np.any(swamped := allowed < 64 * nudge):
-                allowed = np.minimum(allowed, self._probe(tensor, np.where(swamped, nudge * 2.0**-16, nudge)))
+                allowed = self._probe(tensor, np.where(swamped, nudge * 2.0**-16, nudge), hopeless=1)
             self._allowed[tensor] = allowed
         return self._allowed[tensor]
 

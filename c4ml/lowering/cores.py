@@ -9,7 +9,7 @@ import numpy as np
 
 from c4ml.arith.arrays import Array
 from c4ml.arith.fft import Pass, size_stages
-from c4ml.arith.fft_plan import Signal, plan_iterative, plan_pipeline, plan_untangle, radices_of
+from c4ml.arith.fft_plan import Tolerance, plan_iterative, plan_pipeline, plan_untangle, radices_of
 from c4ml.arith.ranges import Range
 from c4ml.arith.twiddles import Rotator
 from c4ml.blocks.base import Block
@@ -44,47 +44,53 @@ def _holding(size: int, codes: Range) -> Format:
     return format_of(*(np.array([end], object) for end in codes))._replace(size=size)
 
 
-def _pipeline(target: str, lanes: int, bits: int, magnitudes: Array, noise: float) -> tuple[tuple[Pass, ...], int]:
+def _pipeline(
+    target: str, lanes: int, bits: int, magnitudes: Array, tolerance: Tolerance
+) -> tuple[tuple[Pass, ...], int]:
     """The passes, and the multipliers to a product. Three need an operand with a bit to spare.
 
     A DSP with no wide port has none. Four whole DSPs on samples cut to fit are then far faster than three with help.
     """
     radices, (wide_port, narrow_port, _) = radices_of(len(magnitudes), max(lanes // 2, 1)), DSP_SHAPES[target]
-    passes = plan_pipeline(radices, bits, magnitudes, noise)
+    passes = plan_pipeline(radices, bits, magnitudes, tolerance)
     assert passes
     rotators = [stage for stage in size_stages(passes, bits, magnitudes)[0] if isinstance(stage, Rotator)]
     tight = wide_port == narrow_port and any(rotator.in_bits >= wide_port for rotator in rotators)
-    cut = tight and plan_pipeline(radices, bits, magnitudes, noise, operand_bits=wide_port)
+    cut = tight and plan_pipeline(radices, bits, magnitudes, tolerance, operand_bits=wide_port)
     return (cut, 4) if cut else (passes, 3)
 
 
-def _transforms(netlist: Netlist, takes: Format, magnitudes: Array, noise: float, inverse: bool) -> Iterator[Transform]:
+def _transforms(
+    netlist: Netlist, takes: Format, magnitudes: Array, tolerance: Tolerance, inverse: bool
+) -> Iterator[Transform]:
     points, bits = len(magnitudes), max(takes.codes.signed_bits, 2)
     common: dict[str, Any] = {"takes": (takes,), "gives": takes, "magnitudes": magnitudes, "inverse": inverse}
     for lanes in _least_lanes(netlist, lane_choices(2 * points), takes.size):
-        passes, multipliers = _pipeline(netlist.target, lanes, bits, magnitudes, noise)
+        passes, multipliers = _pipeline(netlist.target, lanes, bits, magnitudes, tolerance)
         yield Fft(passes=passes, multipliers=multipliers, lanes=lanes, **common)
     if takes.size <= netlist.graph.interval:
-        lift, passes = plan_iterative(radices_of(points), magnitudes, noise)
+        lift, passes = plan_iterative(radices_of(points), magnitudes, tolerance)
         yield IterativeFft(passes=passes, multipliers=3, lift=lift, **common)
 
 
-def choose_transform(netlist: Netlist, takes: Format, magnitudes: Array, noise: float, inverse: bool) -> Transform:
-    """`noise` is counted in the input's codes."""
+def choose_transform(
+    netlist: Netlist, takes: Format, magnitudes: Array, tolerance: Tolerance, inverse: bool
+) -> Transform:
+    """The tolerance is counted in the input's codes."""
 
     def sized(core: Transform) -> Transform:
         limit, full = ceil(core.largest_bin), Range.of_width(core.stages[-1].out_bits, True)
         return replace(core, gives=_holding(takes.size, Range(max(-limit, full.low), min(limit, full.high))))
 
-    return _smallest(netlist, [sized(core) for core in _transforms(netlist, takes, magnitudes, noise, inverse)])
+    return _smallest(netlist, [sized(core) for core in _transforms(netlist, takes, magnitudes, tolerance, inverse)])
 
 
 def choose_untangle(
-    netlist: Netlist, takes: Format, bins: Array, magnitude: float, signal: Signal, noise: float, inverse: bool
+    netlist: Netlist, takes: Format, bins: Array, magnitude: float, samples: Array, tolerance: Tolerance, inverse: bool
 ) -> Untangle:
-    """`signal` and `noise` are those of its result, counted in its input's codes."""
+    """Its result is as large as the spectrum of `samples`. They and the tolerance are counted in its input's codes."""
     points, frames = 2 * (len(bins) - inverse), takes.size // (2 * len(bins))
-    fraction, shift = plan_untangle(*untangle_twiddles(points, inverse), signal, noise)
+    fraction, shift = plan_untangle(*untangle_twiddles(points, inverse), samples, tolerance)
     core = Untangle(
         takes=(takes,), gives=takes, bins=bins, inverse=inverse, magnitude=magnitude, fraction=fraction, shift=shift
     )

@@ -6,7 +6,7 @@ from math import sqrt
 import numpy as np
 
 from c4ml.arith.arrays import Array
-from c4ml.arith.fft_plan import Signal
+from c4ml.arith.fft_plan import Tolerance
 from c4ml.arith.lattice import Grid, common_grid, power_of_two_below
 from c4ml.arith.twiddles import Rotator
 from c4ml.blocks.base import Block
@@ -23,6 +23,7 @@ from c4ml.primitives import Fourier, RealFourier
 _WINDOW_SHARE = 0.5  # of the RMS noise, at most
 _WINDOW_SLACK = 0.5  # steps, at full scale: the error of a window coefficient
 _UNTANGLE_SHARE = 0.4
+_CORE_SHARE = sqrt(1 - _UNTANGLE_SHARE**2)
 
 
 def _on_one_scale(netlist: Netlist, view: View, noise: float, reach: float) -> tuple[View, float]:
@@ -39,13 +40,17 @@ def _on_one_scale(netlist: Netlist, view: View, noise: float, reach: float) -> t
     return windowed, sqrt(noise**2 - (step * noise_per_step) ** 2)
 
 
-def _in_frames(netlist: Netlist, given: View, reach: float) -> tuple[View, Array, float]:
+def _in_frames(netlist: Netlist, given: View, reach: float) -> tuple[View, Array, Tolerance]:
     """A view on a stream of whole frames, each frame's turn, and the noise that the FFT may add, in its codes."""
     view = given.moved(lambda array: array.reshape(-1, *given.shape[-2:]))
     frames = rows_by_arrival(view.where)
     view = settle(netlist, arranged(netlist, view, np.arange(view.where.size).reshape(view.shape)[frames].ravel()))
     view, noise = _on_one_scale(netlist, view, float(netlist.budget.noise(netlist.node.output).min()), reach)
-    return view, np.argsort(frames), noise / view.scale.item()
+    return (
+        view,
+        np.argsort(frames),
+        Tolerance(noise / view.scale.item(), netlist.budget.is_rectified(netlist.node.output)),
+    )
 
 
 def _magnitudes(stream: Stream, points: int) -> Array:
@@ -71,38 +76,38 @@ def _places(core: Transform) -> Array:
 @lowers(Fourier)
 def _fourier(netlist: Netlist, op: Fourier, given: View) -> View:
     points, parts = given.shape[-2:]
-    view, turns, noise = _in_frames(netlist, given, points * parts / 2)
+    view, turns, tolerance = _in_frames(netlist, given, points * parts / 2)
     codes = np.arange(len(view.stream.low)).reshape(-1, parts)
     stream = gather(netlist, view.stream, np.pad(codes, [(0, 0), (0, 2 - parts)], constant_values=-1).ravel())
-    core = choose_transform(netlist, stream.format, _magnitudes(stream, points), noise, op.inverse)
+    core = choose_transform(netlist, stream.format, _magnitudes(stream, points), tolerance, op.inverse)
     exact = not any(isinstance(stage, Rotator) for stage in core.stages) and points % 2 == 0
     return _result(view, _add(netlist, core, stream), _places(core), turns, core.gain, given, exact)
 
 
 def _real_forward(netlist: Netlist, given: View) -> View:
     half = given.shape[-2] // 2
-    view, turns, noise = _in_frames(netlist, given, half)
+    view, turns, tolerance = _in_frames(netlist, given, half)
     magnitudes = _magnitudes(view.stream, half)
-    core = choose_transform(netlist, view.stream.format, magnitudes, noise * sqrt(1 - _UNTANGLE_SHARE**2), False)
+    core = choose_transform(netlist, view.stream.format, magnitudes, tolerance * _CORE_SHARE, inverse=False)
     stream, bins, gain = _add(netlist, core, view.stream), core.bins, 2.0 ** (core.gain + 1)
     if core.lanes > 2:
         stream = gather(netlist, stream, np.add.outer(np.arange(len(turns)) * 2 * half, _places(core)).ravel())
         bins = np.arange(half)
-    signal, noise = Signal.of(magnitudes * gain), noise * _UNTANGLE_SHARE * gain
-    untangle = choose_untangle(netlist, stream.format, bins, core.largest_bin, signal, noise, inverse=False)
+    share = tolerance * (_UNTANGLE_SHARE * gain)
+    untangle = choose_untangle(netlist, stream.format, bins, core.largest_bin, magnitudes * gain, share, inverse=False)
     stream, places = _add(netlist, untangle, stream), np.arange(2 * half + 2).reshape(-1, 2)
     return _result(view, stream, places, turns, core.gain + 1 + untangle.gain, given, exact=False)
 
 
 def _real_inverse(netlist: Netlist, given: View) -> View:
     half = given.shape[-2] - 1
-    view, turns, noise = _in_frames(netlist, given, 4 * half)
+    view, turns, tolerance = _in_frames(netlist, given, 4 * half)
     sizes = _magnitudes(view.stream, half + 1)
-    # Each of the untangled bins is noise in every sample. Together they hold the power of both halves of the spectrum.
-    signal, share = Signal.of(2 * sizes / sqrt(half)), noise * _UNTANGLE_SHARE / sqrt(half)
-    untangle = choose_untangle(netlist, view.stream.format, np.arange(half + 1), sizes.max(), signal, share, True)
-    stream, noise = _add(netlist, untangle, view.stream), noise * sqrt(1 - _UNTANGLE_SHARE**2) * 2.0**untangle.gain
-    core = choose_transform(netlist, stream.format, np.full(half, untangle.largest_bin), noise, inverse=True)
+    # Each untangled bin is noise in every sample. Together they hold the power of both halves of the spectrum.
+    samples, share = 2 * sizes / sqrt(half), tolerance * (_UNTANGLE_SHARE / sqrt(half))
+    untangle = choose_untangle(netlist, view.stream.format, np.arange(half + 1), sizes.max(), samples, share, True)
+    stream, share = _add(netlist, untangle, view.stream), tolerance * (_CORE_SHARE * 2.0**untangle.gain)
+    core = choose_transform(netlist, stream.format, np.full(half, untangle.largest_bin), share, inverse=True)
     places = _places(core).reshape(-1, 1)
     return _result(view, _add(netlist, core, stream), places, turns, core.gain + untangle.gain, given, exact=False)
 

@@ -110,7 +110,17 @@ def _sort(netlist: Netlist, stream: Stream, wanted: Array) -> tuple[Stream, Arra
 
 
 def _gather(netlist: Netlist, stream: Stream, index: Array, fill: int) -> Stream:
-    real, chosen = index >= 0, np.full(len(index), -1)
+    real, chosen, size = index >= 0, np.full(len(index), -1), len(stream.low)
+    parities = np.unique(index[real] % 2)
+    if (
+        len(parities) == 1
+        and size % 2 == 0
+        and size < 4 * real.sum()
+        and not np.array_equal(index // 2, np.arange(size // 2))
+    ):
+        # One part of each complex number is only wires, and leaves half as much to move.
+        part = gather(netlist, stream, np.arange(parities[0], size, 2))
+        return gather(netlist, part, index // 2, fill)
     if not real.all() and not _rises(index[real]) and (frames := _as_frames(netlist, stream, index, fill)):
         return frames
     stream, chosen[real] = _sort(netlist, stream, index[real])

@@ -27,12 +27,14 @@ def _on_one_grid(netlist: Netlist, a: View, b: View, function: str) -> tuple[Vie
     offsets = np.stack(np.broadcast_arrays(a.offset, b.offset))
     magnitude = max(view.stream.format.codes.magnitude for view in (a, b))
     grid = common_grid(scales, (offsets - offsets[0]) * (function != "add"), magnitude, axis=0)
-    factors = list(grid.factor)
+    unit, factors = grid.unit[0], list(grid.factor)
+    if function == "add" and np.all(factors[0] < 0):
+        unit, factors = -unit, [-factor for factor in factors]
     if function == "add" and np.all(factors[1] < 0):
         function, factors[1] = "sub", -factors[1]
     offset = offsets.sum(axis=0) if function in ("add", "sub") else offsets[0]
     a, b = (
-        on_grid(netlist, view, Grid(grid.unit[0], factor, addend, grid.exact), offset)
+        on_grid(netlist, view, Grid(unit, factor, addend, grid.exact), offset)
         for view, factor, addend in zip((a, b), factors, grid.addend, strict=True)
     )
     return a, b, function

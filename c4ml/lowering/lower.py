@@ -7,6 +7,7 @@ import numpy as np
 
 from c4ml.arith.arrays import shrink
 from c4ml.blocks.checkpoint import Accuracy, Checkpoint
+from c4ml.errors import C4mlError
 from c4ml.graph import Graph, Node
 from c4ml.graph.graph import blame
 from c4ml.lowering import fourier, matrices, moving, pointwise, polar, reducing, sliding  # noqa: F401 (they register rules)
@@ -24,6 +25,17 @@ def _add_checkpoint(netlist: Netlist, view: View, tensor: str) -> None:
     op = Checkpoint(tensor=tensor, where=view.where, scale=view.scale, offset=offset, accuracy=view.accuracy)
     name = netlist.graph.new_tensor("checkpoint", view.shape)
     netlist.graph.nodes.append(Node(op, (view.stream.name,), name, netlist.node.origin))
+
+
+def _without_unread_blocks(graph: Graph) -> Graph:
+    """A branch that was multiplied by zero is left with no reader."""
+    checkpoints = {node.output: node.inputs[0] for node in graph.nodes if isinstance(node.op, Checkpoint)}
+    read = replace(graph)
+    read.remove_dead_nodes()
+    if unread := [name for name in graph.inputs if not read.consumers()[name]]:
+        raise C4mlError(f"input {unread[0]!r} affects no output. Remove it from the model's inputs.")
+    live = read.producers()
+    return replace(graph, nodes=[node for node in graph.nodes if checkpoints.get(node.output, node.output) in live])
 
 
 def lower(source: Graph, orders: Mapping[str, tuple[int, ...]], noise: float, target: str) -> Graph:
@@ -50,4 +62,4 @@ def lower(source: Graph, orders: Mapping[str, tuple[int, ...]], noise: float, ta
                     _add_checkpoint(netlist, result, tensor)
                 lower_output(netlist, result, tensor, orders.get(tensor))
             views[tensor] = replace(view, tensor=tensor)
-    return graph
+    return _without_unread_blocks(graph)

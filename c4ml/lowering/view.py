@@ -44,8 +44,13 @@ class View:
         return isinstance(self.value.argument, Code)
 
     @property
-    def is_zero(self) -> bool:
-        return not (self.value.gain.any() or self.value.bias.any() or self.constant.any())
+    def is_constant(self) -> bool:
+        return bool(self.where.max() < 0) or not self.value.gain.any()
+
+    @property
+    def constants(self) -> Array:
+        """The elements of a view that `is_constant`."""
+        return shrink(np.where(self.where < 0, self.constant, self.value.bias))
 
     @property
     def has_constants(self) -> bool:
