@@ -58,7 +58,7 @@ lint: .venv/installed
 	"$(BIN)/ruff" format --check .
 	"$(BIN)/mypy"
 
-# For every ten graphs checked in NumPy, one more runs in Verilog and one is a spectrum.
+# For every ten graphs checked in NumPy, two more are spectra and one runs in Verilog.
 fuzz: setup
 	C4ML_FUZZ_GRAPHS=$(FUZZ_GRAPHS) C4ML_FUZZ_SEED=$(FUZZ_SEED) \
 		"$(BIN)/pytest" -q -n auto --dist worksteal --hypothesis-show-statistics tests/test_random_graphs.py
@@ -66,6 +66,8 @@ fuzz: setup
 bench: setup
 	$(INSTALL) -e '.[bench]'
 	"$(BIN)/python" benchmarks/tables.py
+	"$(BIN)/python" benchmarks/spectral.py
+	"$(BIN)/python" benchmarks/simulation.py
 
 clean:
 	rm -rf build .hypothesis .mypy_cache .pytest_cache .ruff_cache
