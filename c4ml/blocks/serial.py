@@ -46,5 +46,5 @@ class Serial(Unrolled):
 
     def cost(self) -> Cost:
         digits = self.limits.size // 2 * self.digit_bits * multiplexer_luts(self.digits)
-        sums = self.adder_luts(self.digit_bits) + self.out_layout.lanes * self.sum_bits
-        return Cost(digits + 20, registers=self.in_widths[0], adder_bits=sums)
+        logic = digits + self.out_layout.lanes * self.sum_bits + 20
+        return Cost(logic, registers=self.in_widths[0], adder_bits=self.adder_luts(self.digit_bits))
