@@ -11,6 +11,8 @@ from c4ml.arith.staircase import Curve, Staircase, turning_points
 
 MOST_PIECES = 4096
 _SAMPLES = 17
+# Where a chord is compared with its curve: at even spaces, and at some that no ripple can keep in step with.
+_SHARES = np.concatenate([[0], np.sqrt([2, 3, 5, 7, 11, 13]) % 1, np.linspace(0, 1, _SAMPLES)[1:]])
 _LARGEST = 2.0**62
 _FLOAT32_SLACK = 2.0**-22  # in steps: an error that only an input on a rounding edge can show
 
@@ -52,8 +54,8 @@ class Lines:
 
 
 def _chords(curve: Curve, first: Array, last: Array, turns: Array) -> tuple[Array, Array, Array]:
-    """Each channel's chord: slope, start, and how far the curve lies above it at its turns and at even spaces."""
-    spread = first[:, None] + np.round(np.outer(last - first, np.linspace(0, 1, _SAMPLES))).astype(np.int64)
+    """Each channel's chord: slope, start, and how far the curve lies above it at its turns and elsewhere."""
+    spread = first[:, None] + np.round(np.outer(last - first, _SHARES)).astype(np.int64)
     inputs = np.clip(np.hstack([spread[:, :1], turns, spread[:, 1:]]), first[:, None], last[:, None])
     values = curve.positions(curve.channels[:, None], inputs)
     if not curve.position.piecewise_linear:

@@ -116,4 +116,4 @@ class Fft(Transform):
         return Timing(len(beats), (beats * 0,), (beats - beats[-1],), beats, depth, holds=1).repeated(self.frames)
 
     def cost(self) -> Cost:
-        return total_cost(self.out_width + 6, *(unit.cost() for unit in self.units))
+        return total_cost(self.out_width * (self.lanes > 1) + 6, *(unit.cost() for unit in self.units))

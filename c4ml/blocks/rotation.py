@@ -13,6 +13,8 @@ from c4ml.blocks.cost import Cost, Memory, general_multipliers
 
 LEAD = 2  # the clocks by which control runs ahead of data in an FFT, so that memories are read in time
 MOST_LUT_WORDS = 64
+_LEAST_RAM_WORDS = 200  # in LUTs, a table this long is dearer than a block RAM
+_RAM_WORDS = 512
 _MOST_TWIDDLES = 1024  # past this, an octant and its unfolding are smaller than a table of them all
 
 
@@ -22,6 +24,7 @@ class Rotation:
     exponents: Array  # for each value of the index
     span: int
     multipliers: int  # 3 or 4; or 2, and the parts of a sample take a clock each
+    adds: bool = False  # whether a second sample is added to the product
 
     @property
     def serial(self) -> bool:
@@ -38,8 +41,12 @@ class Rotation:
 
     @property
     def in_luts(self) -> bool:
-        """With three multipliers, such a table also saves two adders. Any other is left for synthesis to place."""
+        """Such a table is read with no register after it. With three multipliers, it also saves two adders."""
         return len(self.exponents) <= (MOST_LUT_WORDS if self.multipliers == 3 else MOST_LUT_WORDS // 4)
+
+    @property
+    def in_ram(self) -> bool:
+        return len(self.table) >= _LEAST_RAM_WORDS
 
     @property
     def index_count(self) -> int:
@@ -78,7 +85,9 @@ class Rotation:
             products = products._replace(luts=products.luts + rotator.shift + rotator.out_bits)
         adders = 2 * (self.multipliers == 3 and not self.in_luts) + 5 * self.by_octant
         logic = adders * bits + self.parts * (rotator.operand_bits * (rotator.drop > 0) + 6) + 8
-        return Cost(logic, (Memory(len(self.table), self.table.shape[1] * bits),), (products,))
+        return Cost(
+            logic, (Memory(max(len(self.table), _RAM_WORDS * self.in_ram), self.table.shape[1] * bits),), (products,)
+        )
 
 
 def rotations(rotator: Rotator, lanes: int, multipliers: int) -> list[Rotation]:

@@ -1,6 +1,6 @@
 """The stage between a real FFT of N points and the complex one of N / 2, whose samples are pairs of real ones."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import ClassVar
 
@@ -11,8 +11,7 @@ from c4ml.arith.sequence import Sequence, fit_sequence
 from c4ml.arith.twiddles import Rotator, bits_for, rotated_size
 from c4ml.blocks.base import Block
 from c4ml.blocks.cost import Cost, Memory
-from c4ml.blocks.fft_stages import RotatorUnit
-from c4ml.blocks.rotation import total_cost
+from c4ml.blocks.rotation import Rotation, rotations, total_cost
 from c4ml.blocks.stream import Layout, Timing
 
 
@@ -62,11 +61,18 @@ class Untangle(Block):
         return self.takes[0].codes.signed_bits + 1
 
     @cached_property
-    def unit(self) -> RotatorUnit:
-        out_bits = bits_for(rotated_size(np.array(2 * self.magnitude), self.fraction, self.shift))
+    def rotator(self) -> Rotator:
         exponents, span = untangle_twiddles(2 * self.half, self.inverse)
-        rotator = Rotator(exponents, span, 0, self.fraction, self.shift, self.sum_bits, self.sum_bits, out_bits)
-        return RotatorUnit(rotator, self.lanes, multipliers=3)
+        return Rotator(exponents, span, 0, self.fraction, self.shift, self.sum_bits, self.sum_bits, self.gives.bits)
+
+    @cached_property
+    def rotations(self) -> list[Rotation]:
+        return [replace(rotation, adds=True) for rotation in rotations(self.rotator, self.lanes, 3)]
+
+    @property
+    def latency(self) -> int:
+        """The clocks from a read to its result."""
+        return self.front + self.rotations[0].latency - 1
 
     def evaluate(self, *inputs: Array) -> Array:
         x = np.moveaxis(inputs[0].reshape(-1, len(self.bins), 2), -1, 0)[..., np.argsort(self.bins)]
@@ -74,8 +80,10 @@ class Untangle(Block):
             x[1, :, [0, -1]] = 0
         own, mirrored = x[..., : self.half], x[..., (self.half - np.arange(self.half)) % len(self.bins)]
         mirrored[1] *= -1
-        even, odd = (own + mirrored) << self.gain, self.unit.stage.apply(own - mirrored)
-        y = even + odd if self.inverse else np.concatenate([even + odd, (even - odd)[..., :1]], axis=-1)
+        y = self.rotator.apply(own - mirrored, own + mirrored)
+        if not self.inverse:
+            last = 2 * (own[0, :, :1] - own[1, :, :1]) << self.gain
+            y = np.concatenate([y, np.stack([last, 0 * last])], axis=-1)
         return np.moveaxis(y, 0, -1).reshape(len(inputs[0]), -1)
 
     @property
@@ -119,7 +127,7 @@ class Untangle(Block):
 
     def timing(self) -> Timing:
         steps, beats = self.cycles // self.frames, self.in_layouts[0].beats(2 * len(self.bins))
-        gives, depth = np.arange(self.reads), self.front + self.unit.latency + 1
+        gives, depth = np.arange(self.reads), self.latency + 1
         if not self.inverse:
             gives, depth = np.append(gives[::2], gives[-1]), depth + 1
         frame = Timing(steps, (np.zeros(beats, int),), (np.full(beats, -steps),), gives, depth, holds=1, lead=1)
@@ -128,5 +136,5 @@ class Untangle(Block):
     def cost(self) -> Cost:
         bits, lanes = self.takes[0].bits, self.lanes
         banks = Memory(2 * self.words, max(lanes, 2) * bits, writable=True, copies=1 + (lanes > 1))
-        logic = bits * (4 * lanes + 2 * (lanes == 1) + 2 * (not self.inverse)) + 5 * self.words.bit_length() + 20
-        return total_cost(logic, Cost(0, (banks,)), self.unit.cost())
+        logic = bits * (2 * lanes + 2 * (lanes == 1) + 2 * (not self.inverse)) + 5 * self.words.bit_length() + 20
+        return total_cost(logic, Cost(0, (banks,)), *(rotation.cost() for rotation in self.rotations))
