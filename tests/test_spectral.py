@@ -95,10 +95,18 @@ def test_a_real_fft_is_clearly_smaller_than_a_complex_one(points):
         (lambda: transform(128, bits=8, inverse=True), 16, "fft", "points=128 lanes=16"),
         (lambda: transform(60, bits=8), 15, "permute", "lanes=8"),
         (lambda: transform(32, bits=8, real=True), 8, "untangle", "points=32 lanes=4"),
+        (lambda: transform(8, frames=3, real=True), 6, "untangle", "points=8 lanes=4"),
         (lambda: transform(24, bits=8, real=True, inverse=True), None, "untangle", "points=24 lanes=1"),
         (lambda: transform(400, bits=14, inverse=True), 4000, "iterative_fft", "points=400 passes=4"),
     ],
-    ids=["8 samples", "mixed radix at 4", "real at 4", "real inverse", "mixed radix from memory"],
+    ids=[
+        "8 samples",
+        "mixed radix at 4",
+        "real at 4",
+        "shorter than its pipeline",
+        "real inverse",
+        "mixed radix from memory",
+    ],
 )
 def test_the_interval_picks_a_core_that_passes_in_verilog(model, interval, kind, folding, tmp_path):
     design = c4ml.compile(model(), interval)
@@ -227,6 +235,14 @@ def test_a_branch_that_is_multiplied_by_zero_is_not_built(tmp_path):
     assert not {"dense", "combine"} & set(kinds(design))
     check_numpy(design)
     check_lint(design, tmp_path / "design")
+
+
+def test_a_ripple_on_a_slope_is_not_taken_for_a_straight_line():
+    net = Net()
+    y = net.dense(net.input(1, 6), 5)
+    sine = net.op("Sin", y)
+    rippled = net.op("Add", y, net.op("Mul", sine, sine))
+    assert check_numpy(c4ml.compile(net.model(net.quant(net.dense(rippled, 3), 6)))).stretches[-1].worst_steps <= 1
 
 
 def test_a_test_for_nan_outside_an_atan2_is_refused():

@@ -37,14 +37,18 @@ class ButterflyUnit:
         return self.lanes == 1 and "j" in self.stage.runs
 
     @property
+    def in_registers(self) -> bool:
+        """A run of one sample has no pause within it, and can simply shift."""
+        return self.stage.delay == 1 or self.beats == 1
+
+    @property
     def latency(self) -> int:
         return self.beats + 1 + self.swaps_in_time
 
     def cost(self) -> Cost:
         width = self.lanes * self.stage.out_bits
-        return Cost(
-            2 * width + self.beats.bit_length() + 8 if self.beats else width, (Memory(self.beats, width, True),)
-        )
+        line = Memory(self.beats * (not self.in_registers), width, writable=True)
+        return Cost(2 * width + self.beats.bit_length() + 10 if self.beats else width, (line,))
 
 
 @dataclass(frozen=True)

@@ -13,7 +13,7 @@ from c4ml.arith.fft_plan import Tolerance, plan_iterative, plan_pipeline, plan_u
 from c4ml.arith.ranges import Range
 from c4ml.arith.twiddles import Rotator
 from c4ml.blocks.base import Block
-from c4ml.blocks.cost import DSP_SHAPES
+from c4ml.blocks.cost import DSP_SHAPES, Memory
 from c4ml.blocks.fft import Fft, Transform
 from c4ml.blocks.iterative_fft import IterativeFft
 from c4ml.blocks.stream import Format
@@ -35,9 +35,14 @@ def _least_lanes(netlist: Netlist, choices: list[int], size: int) -> list[int]:
     return enough[: 1 + (enough[0] == 1)]
 
 
-def _smallest(netlist: Netlist, options: list[Core]) -> Core:
-    interval = netlist.graph.interval
-    return min(options, key=lambda core: (max(core.cycles, interval), core.cost().area(netlist.target)))
+def _smallest(netlist: Netlist, options: list[Core], sorts: bool = False) -> Core:
+    """With `sorts`, a core whose bins come out of order also pays for a buffer to sort them."""
+
+    def area(core: Core) -> float:
+        buffer = Memory(core.points if sorts and isinstance(core, Fft) else 0, 2 * core.takes[0].bits, writable=True)
+        return core.cost().area(netlist.target) + buffer.area(netlist.target)
+
+    return min(options, key=lambda core: (max(core.cycles, netlist.graph.interval), area(core)))
 
 
 def _holding(size: int, codes: Range) -> Format:
@@ -74,7 +79,7 @@ def _transforms(
 
 
 def choose_transform(
-    netlist: Netlist, takes: Format, magnitudes: Array, tolerance: Tolerance, inverse: bool
+    netlist: Netlist, takes: Format, magnitudes: Array, tolerance: Tolerance, inverse: bool, sorts: bool = True
 ) -> Transform:
     """The tolerance is counted in the input's codes."""
 
@@ -82,7 +87,9 @@ def choose_transform(
         limit, full = ceil(core.largest_bin), Range.of_width(core.stages[-1].out_bits, True)
         return replace(core, gives=_holding(takes.size, Range(max(-limit, full.low), min(limit, full.high))))
 
-    return _smallest(netlist, [sized(core) for core in _transforms(netlist, takes, magnitudes, tolerance, inverse)])
+    return _smallest(
+        netlist, [sized(core) for core in _transforms(netlist, takes, magnitudes, tolerance, inverse)], sorts
+    )
 
 
 def choose_untangle(

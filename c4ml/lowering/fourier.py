@@ -88,7 +88,7 @@ def _real_forward(netlist: Netlist, given: View) -> View:
     half = given.shape[-2] // 2
     view, turns, tolerance = _in_frames(netlist, given, half)
     magnitudes = _magnitudes(view.stream, half)
-    core = choose_transform(netlist, view.stream.format, magnitudes, tolerance * _CORE_SHARE, inverse=False)
+    core = choose_transform(netlist, view.stream.format, magnitudes, tolerance * _CORE_SHARE, False, sorts=False)
     stream, bins, gain = _add(netlist, core, view.stream), core.bins, 2.0 ** (core.gain + 1)
     if core.lanes > 2:
         stream = gather(netlist, stream, np.add.outer(np.arange(len(turns)) * 2 * half, _places(core)).ravel())
