@@ -8,7 +8,7 @@ import numpy as np
 
 from c4ml.arith.arrays import Array, ceil_div
 from c4ml.arith.sequence import Sequence, fit_sequence
-from c4ml.arith.twiddles import Rotator, bits_for, rotated_size
+from c4ml.arith.twiddles import Rotator, rotated_size
 from c4ml.blocks.base import Block
 from c4ml.blocks.cost import Cost, Memory
 from c4ml.blocks.rotation import Rotation, rotations, total_cost

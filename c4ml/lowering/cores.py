@@ -87,9 +87,8 @@ def choose_transform(
         limit, full = ceil(core.largest_bin), Range.of_width(core.stages[-1].out_bits, True)
         return replace(core, gives=_holding(takes.size, Range(max(-limit, full.low), min(limit, full.high))))
 
-    return _smallest(
-        netlist, [sized(core) for core in _transforms(netlist, takes, magnitudes, tolerance, inverse)], sorts
-    )
+    cores = _transforms(netlist, takes, magnitudes, tolerance, inverse)
+    return _smallest(netlist, [sized(core) for core in cores], sorts)
 
 
 def choose_untangle(
@@ -103,4 +102,5 @@ def choose_untangle(
     )
     limit = ceil(core.largest_bin)
     core = replace(core, gives=_holding(frames * (points + 2 * (not inverse)), Range(-limit, limit)))
-    return _smallest(netlist, [replace(core, lanes=lanes) for lanes in lane_choices(points // (2 - inverse))])
+    choices = [lanes for lanes in lane_choices(points if inverse else points // 2) if lanes < points]
+    return _smallest(netlist, [replace(core, lanes=lanes) for lanes in choices])
