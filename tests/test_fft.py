@@ -44,6 +44,12 @@ def test_any_power_of_two_is_within_a_step_on_noise_and_full_scale_tones(points)
     assert np.abs(errors_in_steps(design, squares, points)).max() < 1.5
 
 
+@pytest.mark.parametrize("points", [4096, 48000])
+def test_the_rounding_errors_of_a_constant_input_do_not_add_up(points):
+    levels = np.multiply.outer([1003, -77, 5], np.ones((1, points, 2)))
+    assert np.abs(errors_in_steps(c4ml.compile(complex_fft(points)), levels, points)).max() < 1.5
+
+
 def test_1024_points_meet_their_size_and_latency():
     design = c4ml.compile(complex_fft(1024), target="xc7")
     assert sum(block["dsps"] for block in design.manifest["blocks"]) <= 12

@@ -320,3 +320,12 @@ def test_layers_with_no_quantizer_between_them():
     net = Net()
     smooth = c4ml.compile(net.model(net.quant(net.dense(net.op("Tanh", net.dense(net.input(1, 8), 6)), 4), 8)))
     assert check_numpy(smooth).stretches[-1].equal > 0.9
+
+
+def test_a_wide_fine_stream_and_a_narrow_coarse_one_keep_their_bits_in_a_sum():
+    net = Net()
+    fine = net.op("Mul", net.input(1, 40, bits=20, scale=2.0**-19), net.input(1, 40, bits=20, scale=2.0**-19))
+    design = c4ml.compile(
+        net.model(net.quant(net.op("Add", fine, net.input(1, 40, bits=13, scale=0.00031)), 18, 2.0**-15))
+    )
+    assert check_numpy(design).stretches[-1].worst_steps == 0

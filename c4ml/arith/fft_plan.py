@@ -92,11 +92,15 @@ def _fractions(products: Sequence[_Product], magnitudes: Array, tolerance: Toler
     return fractions, max(tolerance.noise**2 - used, tolerance.noise**2 / 2)
 
 
-def _levels(products: Sequence[_Product], spare: float) -> list[int]:
+def _levels(products: Sequence[_Product], points: int, noise: float, spare: float) -> list[int]:
+    # A constant input is rounded alike everywhere, and the errors add up. So a rounding keeps either its sums or, in
+    # the worst case, within three times the noise.
+    most = [floor(log2(max(points, 6 * noise) / product.reach)) for product in products]
     levels = [floor(log2(spare / len(products) / product.variance(0)) / 2) for product in products]
+    levels = list(map(min, levels, most))
     for at in reversed(range(len(products))):
         used = sum(product.variance(level) for product, level in zip(products, levels, strict=True))
-        levels[at] += used + 3 * products[at].variance(levels[at]) <= spare
+        levels[at] += levels[at] < most[at] and used + 3 * products[at].variance(levels[at]) <= spare
     return levels
 
 
@@ -115,7 +119,8 @@ def plan_pipeline(
         return None
 
     passes, level = [Pass(radix) for radix in radices], 0
-    for product, fraction, wanted in zip(products, fractions, _levels(products, spare), strict=True):
+    levels = _levels(products, len(magnitudes), tolerance.noise, spare)
+    for product, fraction, wanted in zip(products, fractions, levels, strict=True):
         at, drop = product.at, 0
         if at in narrowed and not product.kernel:
             arriving = size_stages(passes[: at + 1], bits, magnitudes)[0][-1].out_bits

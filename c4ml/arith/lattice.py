@@ -73,14 +73,14 @@ def is_whole(values: Array) -> bool:
     return bool(np.all(np.abs(values - np.round(values)) <= 2.0**-36 + 2.0**-46 * np.abs(values)))
 
 
-def common_grid(scale: Array, offset: Array, magnitude: int, axis: int) -> Grid:
+def common_grid(scale: Array, offset: Array, magnitude: Array | int, axis: int) -> Grid:
     """A positive unit, constant along the axis, for codes of up to `magnitude`."""
     rows = np.moveaxis(scale, axis, -1)
     numbers, first = number_rows(rows.reshape(-1, rows.shape[-1]))
     units = np.array([common_unit(row) for row in rows.reshape(-1, rows.shape[-1])[first]])
     unit = np.expand_dims(units[numbers].reshape(rows.shape[:-1]), axis)
     factor, exact = np.round(scale / unit), is_whole(scale / unit)
-    span = max(float(np.abs(factor).max(axis=axis).min()) * magnitude, 1.0)
+    span = max(float(np.max(np.abs(factor) * magnitude, axis=axis).min()), 1.0)
     while not is_whole(offset / unit) and span < 2.0**FLOAT32_BITS:
         unit, factor, span = unit / 2, factor * 2, span * 2
     addend = np.round(offset / unit)

@@ -44,6 +44,17 @@ def _span(values: Array) -> float:
     return float(np.ptp(finite)) if finite.size and np.ptp(finite) else 1.0
 
 
+def _sensitivity(errors: Array, steep: bool, random: bool) -> float:
+    """The RMS that [samples, elements] count as. Random inputs are held to their own, and any input to one step."""
+    if not (shown := errors[errors > 0]).size:
+        return 0.0
+    typical = shown.mean() * np.sqrt(np.pi / 2) * random
+    if steep or random:
+        return max(typical, np.quantile(shown, 0.998) / 6)
+    # Every element counts, such as the one bin that a tone fills.
+    return float(np.sqrt(np.mean(errors**2, axis=0)).max()) / 2.5
+
+
 class Budget:
     def __init__(self, graph: Graph, steps: float) -> None:
         """`steps` is the RMS noise that each quantizer may see."""
@@ -103,27 +114,25 @@ class Budget:
     def is_rectified(self, tensor: str) -> bool:
         return self._meets(tensor, Magnitude, ("square", "abs", "mul", "max"))
 
-    def _errors_in_steps(self, tensor: str, moved: Array, reader: Node | None) -> Array:
+    def _errors_in_steps(self, tensor: str, moved: Array, reader: Node | None, steep: bool) -> Array:
         """NaN where the error cannot show."""
         values = self._values[tensor]
         errors, op = np.abs(moved - values), reader.op if reader else None
         if isinstance(op, Quantize):
             positions = values * op.gain + op.bias
-            inside = (positions >= op.low - 0.5) & (positions <= op.high + 0.5)
+            limited = np.clip(positions, op.low - 0.5, op.high + 0.5)
+            # A power that saturates stands for a weaker tone that just does not.
+            beyond = np.nan if steep else np.sqrt(np.abs(limited / positions))
+            shows = np.where((limited == positions) | np.all(limited != positions), 1.0, beyond)
             finest = min(1.0, _span(positions) / 16)  # a sign's step is arbitrary
-            return np.where(inside | ~inside.any(), errors * np.abs(op.gain) / finest, np.nan)
+            return errors * shows * np.abs(op.gain) / finest
         if isinstance(op, Pointwise) and op.function in ROUNDINGS:
             return errors
         return errors / (_span(values) / 2**OUTPUT_BITS)
 
-    def _sensitivity(self, errors: Array, random: bool) -> float:
-        """Random inputs are held to the RMS, and the tail of any input's errors to one step."""
-        errors = errors[np.isfinite(errors) & (errors > 0)]
-        return max(errors.mean() * np.sqrt(np.pi / 2) * random, np.quantile(errors, 0.998) / 6) if errors.size else 0.0
-
     @np.errstate(all="ignore")
     def _probe(self, tensor: str, nudge: Array, hopeless: float = np.inf) -> Array:
-        values, stretch = self._values[tensor], self._stretch(tensor)
+        values, stretch, steep = self._values[tensor], self._stretch(tensor), self.is_steep(tensor)
         sizes = np.repeat(nudge, self._samples).reshape(-1, *[1] * (values.ndim - 1))
         moved = {tensor: values + sizes * np.random.default_rng(1).standard_normal(values.shape)}
         for node in (node for node in stretch if not _decides(node)):
@@ -131,11 +140,9 @@ class Budget:
         ends = [(node.inputs[0], node) for node in stretch if _decides(node)]
         allowed = np.full(_PROBES, np.inf)
         for end, reader in [*ends, *((name, None) for name in self.graph.outputs if name in moved)]:
-            errors = self._errors_in_steps(end, moved[end], reader).reshape(_PROBES, -1)
-            gains = [
-                self._sensitivity(row[row < hopeless], random=probe < len(_LOUDNESS))
-                for probe, row in enumerate(errors)
-            ]
+            errors = self._errors_in_steps(end, moved[end], reader, steep).reshape(_PROBES, self._samples, -1)
+            errors = np.where(errors < hopeless, errors, 0)
+            gains = [_sensitivity(some, steep, random=probe < len(_LOUDNESS)) for probe, some in enumerate(errors)]
             allowed = np.minimum(allowed, self.steps / np.sqrt(max(len(self._sources(end)), 1)) * nudge / gains)
         if not np.isfinite(allowed).any():
             allowed[:] = _span(values) / 2**OUTPUT_BITS

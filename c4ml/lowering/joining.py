@@ -4,6 +4,7 @@ from dataclasses import replace
 
 import numpy as np
 
+from c4ml.arith.arrays import Array
 from c4ml.arith.lattice import Grid, common_grid
 from c4ml.blocks.checkpoint import Accuracy
 from c4ml.blocks.combine import Combine
@@ -22,11 +23,16 @@ def side_by_side(netlist: Netlist, a: View, b: View) -> tuple[View, View]:
     return arranged(netlist, settle(netlist, a), elements), arranged(netlist, settle(netlist, b), elements)
 
 
+def stacked(a: View, b: View) -> tuple[Array, Array, Array]:
+    """The scales, the offsets and the largest codes of two linear views, along a new first axis."""
+    magnitudes = [view.ranked(np.array(float(view.stream.format.codes.magnitude))) for view in (a, b)]
+    scales, offsets = np.broadcast_arrays(a.scale, b.scale), np.broadcast_arrays(a.offset, b.offset)
+    return np.stack(scales), np.stack(offsets), np.stack(magnitudes)
+
+
 def _on_one_grid(netlist: Netlist, a: View, b: View, function: str) -> tuple[View, View, str]:
-    scales = np.stack(np.broadcast_arrays(a.scale, b.scale))
-    offsets = np.stack(np.broadcast_arrays(a.offset, b.offset))
-    magnitude = max(view.stream.format.codes.magnitude for view in (a, b))
-    grid = common_grid(scales, (offsets - offsets[0]) * (function != "add"), magnitude, axis=0)
+    scales, offsets, magnitudes = stacked(a, b)
+    grid = common_grid(scales, (offsets - offsets[0]) * (function != "add"), magnitudes, axis=0)
     unit, factors = grid.unit[0], list(grid.factor)
     if function == "add" and np.all(factors[0] < 0):
         unit, factors = -unit, [-factor for factor in factors]
@@ -42,7 +48,7 @@ def _on_one_grid(netlist: Netlist, a: View, b: View, function: str) -> tuple[Vie
 
 def _rounded_terms(netlist: Netlist, a: View, b: View) -> tuple[View, View]:
     """Noisy values with unrelated scales, as in a product with complex constants, need not meet exactly."""
-    scales = np.abs(np.stack(np.broadcast_arrays(a.scale, b.scale)))
+    scales = np.abs(stacked(a, b)[0])
     ratios = scales / np.maximum(scales.max(axis=0), 2.0**-1000)
     if max(a.accuracy, b.accuracy) < Accuracy.APPROXIMATE or np.all(np.frexp(ratios)[0] % 0.5 == 0):
         return a, b

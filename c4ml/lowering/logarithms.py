@@ -1,7 +1,7 @@
 """The logarithm of a wide, noisy value. Listing its steps exactly would take comparators as wide as the value."""
 
 from dataclasses import replace
-from math import ceil, log, log2, sqrt
+from math import ceil, log, log2
 
 import numpy as np
 
@@ -14,7 +14,8 @@ from c4ml.lowering.requantizing import UNLIMITED, requantize, without_unused
 from c4ml.lowering.view import View, linear
 
 _LEAST_BITS = 24
-_MOST_MANTISSA_BITS = 10
+_MOST_MANTISSA_BITS = 12
+_MANTISSA_SHARE = 0.6  # the step of the mantissa, over the RMS noise allowed
 _LEAST_OFFSET = 2.0**6  # in codes; rounding a smaller one would show
 
 
@@ -28,9 +29,9 @@ def _without_floor(view: View) -> tuple[View, float]:
 
 
 def _table(view: View, noise: float, at_zero: float) -> tuple[Logarithm, float]:
-    """The block, and the unit of its codes. Cutting the mantissa short takes most of the noise."""
-    mantissas = 1 << max(ceil(-log2(noise * sqrt(12))), 0)
-    unit = power_of_two_below(noise / 4)
+    """The block, and the unit of its codes. Both tables move the next quantizer's edges, which is a bias."""
+    mantissas = 1 << max(ceil(-log2(noise * _MANTISSA_SHARE)), 0)
+    unit = power_of_two_below(noise / 8)
     fractions = np.round(np.log1p((np.arange(mantissas) + 0.5) / mantissas) / unit).astype(np.int64)
     octaves = np.append(at_zero - fractions[0] * unit, np.arange(view.stream.format.bits) * log(2))
     takes, values = view.stream.format, np.round(octaves / unit).astype(np.int64)
@@ -43,7 +44,7 @@ def in_fixed_point(netlist: Netlist, given: View) -> View | None:
     if view.accuracy < Accuracy.APPROXIMATE or not view.is_linear or view.stream.format.bits < _LEAST_BITS:
         return None
     noise = float(netlist.budget.noise(netlist.node.output).min())
-    if view.stream.format.low < 0 or np.any(view.scale <= 0) or noise * sqrt(12) < 2.0**-_MOST_MANTISSA_BITS:
+    if view.stream.format.low < 0 or np.any(view.scale <= 0) or noise * _MANTISSA_SHARE < 2.0**-_MOST_MANTISSA_BITS:
         return None
     offset = view.offset / view.scale
     if not (np.all(offset >= _LEAST_OFFSET) or (floor > 0 and not offset.any())):

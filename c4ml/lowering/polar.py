@@ -9,7 +9,7 @@ from c4ml.arith.cordic import Cordic, plan_angle, plan_length
 from c4ml.arith.lattice import Grid, common_grid
 from c4ml.blocks.checkpoint import Accuracy
 from c4ml.blocks.polar import Polar
-from c4ml.lowering.joining import side_by_side
+from c4ml.lowering.joining import side_by_side, stacked
 from c4ml.lowering.netlist import Netlist, format_of
 from c4ml.lowering.registry import lowers
 from c4ml.lowering.settling import narrowed, on_grid
@@ -22,10 +22,10 @@ _NO_TABLE = np.empty((0, 0), np.int64)
 def _as_parts(netlist: Netlist, x: View, y: View, signs_matter: bool) -> tuple[View, View]:
     """Both on one scale with no offset. The scale may differ from element to element."""
     x, y = side_by_side(netlist, narrowed(netlist, x), narrowed(netlist, y))
-    scales, offsets = np.stack(np.broadcast_arrays(x.scale, y.scale)), np.stack(np.broadcast_arrays(x.offset, y.offset))
+    scales, offsets, magnitudes = stacked(x, y)
     if not signs_matter:
         scales, offsets = np.abs(scales), offsets * np.where(scales < 0, -1, 1)
-    grid = common_grid(scales, offsets, max(view.stream.format.codes.magnitude for view in (x, y)), axis=0)
+    grid = common_grid(scales, offsets, magnitudes, axis=0)
     x, y = (
         on_grid(netlist, view, Grid(grid.unit[0], factor, addend, grid.exact))
         for view, factor, addend in zip((x, y), grid.factor, grid.addend, strict=True)
