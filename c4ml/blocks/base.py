@@ -54,6 +54,11 @@ class Block(Lowered):
         return self.timing().steps
 
     @property
+    def stops_ready(self) -> bool:
+        """Whether its `in_ready` comes from its own registers, and never from its `out_ready`."""
+        return False
+
+    @property
     def folding(self) -> str:
         return f"lanes={self.out_layout.lanes}"
 

@@ -19,6 +19,7 @@ from c4ml.blocks.stream import Layout, Timing
 @dataclass(frozen=True, eq=False, kw_only=True)
 class BitReverse(Mover):
     template: ClassVar[str] = "bit_reverse"
+    stops_ready = True
 
     points: int
     lanes: int = 1  # half a sample, or a power of two of them whose square is at most `points`

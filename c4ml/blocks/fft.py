@@ -98,6 +98,10 @@ class Fft(Transform):
     def folding(self) -> str:
         return f"points={self.points} lanes={self.lanes}"
 
+    @property
+    def stops_ready(self) -> bool:
+        return self.lanes > 1
+
     @cached_property
     def units(self) -> list[Unit]:
         return [unit_for(stage, self.lanes, self.multipliers) for stage in self.stages]

@@ -30,6 +30,7 @@ class Frames(Mover):
     """[periods, length, parts] to [periods, count, size, parts]. Every sample is in some frame."""
 
     template: ClassVar[str] = "frames"
+    stops_ready = True
 
     parts: int
     size: int

@@ -52,6 +52,7 @@ class Sweep(NamedTuple):
 @dataclass(frozen=True, eq=False, kw_only=True)
 class IterativeFft(Transform):
     template: ClassVar[str] = "iterative_fft"
+    stops_ready = True
 
     @property
     def bins(self) -> Array:

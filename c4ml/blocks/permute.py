@@ -22,6 +22,7 @@ class Permute(Mover):
     """A period is read once it is whole, while the next fills a second bank."""
 
     template: ClassVar[str] = "permute"
+    stops_ready = True
 
     index: Array
     run: int  # codes that move as one

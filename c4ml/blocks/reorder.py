@@ -16,6 +16,7 @@ class Reorder(Gather):
     """Every input is read at least once."""
 
     template: ClassVar[str] = "reorder"
+    stops_ready = True
 
     @property
     def formula(self) -> str:

@@ -29,6 +29,7 @@ class Untangle(Block):
     """
 
     template: ClassVar[str] = "untangle"
+    stops_ready = True
 
     bins: Array  # the bin at each place of a frame's input; in order, if a beat holds more than one
     inverse: bool
