@@ -6,6 +6,7 @@ export PATH := $(BIN):$(PATH):$(CURDIR)/.tools/bin
 INSTALL := .venv/bin/python -m pip install --quiet --disable-pip-version-check -c constraints.txt
 
 FUZZ_GRAPHS ?= 1000
+FUZZ_MUTANTS ?= 4000
 FUZZ_SEED ?= 1
 SEED ?= 0
 SIMULATORS ?= icarus verilator
@@ -62,6 +63,7 @@ lint: .venv/installed
 fuzz: setup
 	C4ML_FUZZ_GRAPHS=$(FUZZ_GRAPHS) C4ML_FUZZ_SEED=$(FUZZ_SEED) \
 		"$(BIN)/pytest" -q -n auto --dist worksteal --hypothesis-show-statistics tests/test_random_graphs.py
+	C4ML_FUZZ_MUTANTS=$(FUZZ_MUTANTS) C4ML_FUZZ_SEED=$(FUZZ_SEED) "$(BIN)/pytest" -q -n auto tests/test_mutated_models.py
 
 bench: setup
 	$(INSTALL) -e '.[bench]'

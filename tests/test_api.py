@@ -166,7 +166,7 @@ def test_a_domain_is_never_imported(tmp_path, monkeypatch):
     monkeypatch.syspath_prepend(tmp_path)
     model = mlp()
     model.graph.node[0].domain = "planted"
-    with pytest.raises(c4ml.C4mlError, match="node 'Quant0': 'Quant' in domain 'planted' is not supported"):
+    with pytest.raises(c4ml.C4mlError, match=r"not supported: 'planted::Quant' \(node 'Quant0'"):
         c4ml.compile(model)
 
 
@@ -203,7 +203,7 @@ def test_input_and_output_types(kind, port):
 
 
 def refusals():
-    yield lambda n: n.op("Sinh", n.input(1, 4)), "node 'Sinh1': 'Sinh' is not supported. `c4ml ops`"
+    yield lambda n: n.op("Sinh", n.input(1, 4)), "not supported: 'Sinh' .node 'Sinh1'.. `c4ml ops`"
     yield lambda n: n.dense(n.raw_input(1, 4), 2), "input 'x0' has no type.*--input-type"
     yield lambda n: n.op("Neg", n.op("Softmax", n.input(1, 4))), "node 'Softmax1'"
     yield lambda n: n.op("MatMul", n.input(4, 4), n.input(4, 4)), "node 'MatMul2': both of its operands"

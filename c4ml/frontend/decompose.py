@@ -12,6 +12,7 @@ from c4ml.arith.arrays import Array
 from c4ml.errors import C4mlError, UnsupportedError
 from c4ml.frontend.evaluation import Evaluator
 from c4ml.frontend.registry import decomposition_of
+from c4ml.frontend.screening import screen
 from c4ml.frontend.site import Site, Tensor, Value
 from c4ml.graph import Graph
 from c4ml.graph.graph import blame
@@ -82,8 +83,9 @@ class _Decomposer:
     def _fold(self, node: NodeProto) -> bool:
         known = self.constants
         if node.op_type in ("Shape", "Size") and isinstance(operand := self.values.get(node.input[0]), Tensor):
-            known = {node.input[0]: np.zeros(operand.shape, np.float32)}
+            known = {node.input[0]: np.broadcast_to(np.float32(0), operand.shape)}
         if constant := all(name in known for name in node.input if name):
+            screen(node, self.values, self.evaluator.opsets[""])
             results = self.evaluator.fold(node, known)
             self.constants |= results
             self.values |= results
@@ -94,6 +96,7 @@ class _Decomposer:
             return
         if (decomposition := decomposition_of(node)) is None:
             raise UnsupportedError(f"{node.op_type!r} is not supported. `c4ml ops` lists what is; a plug-in adds more")
+        screen(node, self.values, self.evaluator.opsets[""])
         on_integers = any(name in self.integers for name in node.input)
         if on_integers and decomposition.integers == "refuses":
             raise UnsupportedError(f"{node.op_type} on an integer tensor is not supported. Cast it to float first")

@@ -16,6 +16,7 @@ from c4ml.errors import UnsupportedError
 from c4ml.extension.binding import STREAM, Binding
 from c4ml.extension.registry import DOMAIN as PLUGIN_DOMAIN
 from c4ml.frontend.definitions import DEFINITIONS
+from c4ml.limits import MOST_FOLDED_BYTES
 
 
 def attributes_of(node: NodeProto) -> dict[str, Any]:
@@ -64,6 +65,7 @@ class Evaluator:
         doubles = any(tensor.type.tensor_type.elem_type == TensorProto.DOUBLE for tensor in model.graph.input)
         self.float_type = np.float64 if doubles else np.float32
         self.prepared: dict[object, ReferenceEvaluator] = {}  # building one takes longer than running it
+        self.folded_bytes = 0
         self.constant_names = {tensor.name for tensor in model.graph.initializer}
 
     def run(self, node: NodeProto, inputs: Sequence[Array | None], dtype: Any = np.float64) -> list[Array]:
@@ -134,4 +136,9 @@ class Evaluator:
             raise UnsupportedError(f"{node.op_type} is not supported. Export the model in evaluation mode, by tracing")
         results = self.run(node, [constants[name] if name else None for name in node.input], self.float_type)
         self.constant_names.update(node.output)
+        self.folded_bytes += sum(result.nbytes for result in results)
+        if self.folded_bytes > MOST_FOLDED_BYTES:
+            raise UnsupportedError(
+                f"the constants computed so far pass the limit of {MOST_FOLDED_BYTES >> 20} MiB. Split the model"
+            )
         return dict(zip(filter(None, node.output), results, strict=False))

@@ -13,9 +13,11 @@ from onnx import ModelProto, NodeProto, TensorProto, helper, numpy_helper
 
 from c4ml.arith.arrays import Array
 from c4ml.extension.registry import DecompositionPlugin, Plugin, plugin_of
+from c4ml.frontend import site
 from c4ml.frontend.decompose import initializers, reading
 from c4ml.frontend.domains import admit
 from c4ml.frontend.evaluation import Evaluator, attributes_of
+from c4ml.frontend.screening import screen
 from c4ml.frontend.tracing import Operand, Ops, Tensor
 
 
@@ -38,6 +40,7 @@ class Expander:
             return
         if plugin in self.expanding and node.domain:
             raise self.expanding[-1].error("uses itself. Write it with other ops")
+        screen(node, {n: self._screened(n) for n in node.input if n}, self.evaluator.opsets[""])
         self.nodes.append(node)
         if all(name in self.constants for name in node.input if name):
             results = self.evaluator.fold(node, self.constants)
@@ -46,6 +49,9 @@ class Expander:
             outputs = self.evaluator.run(node, [self.values[name] if name else None for name in node.input])
             results = dict(zip(filter(None, node.output), outputs, strict=False))
         self.values |= results
+
+    def _screened(self, name: str) -> site.Value:
+        return self.constants[name] if name in self.constants else site.Tensor(name, self.values[name].shape)
 
     def _fresh(self, stem: str) -> str:
         self.names.add(name := next(name for number in count() if (name := f"{stem}{number}") not in self.names))

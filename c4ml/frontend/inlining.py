@@ -1,10 +1,26 @@
 """Replace each call of a model-local ONNX function with the function's body."""
 
+from graphlib import CycleError, TopologicalSorter
+
 import onnx.inliner
 from onnx import FunctionProto, ModelProto, defs
 
 from c4ml.errors import C4mlError
 from c4ml.extension.registry import registered
+
+
+def count_nodes(model: ModelProto) -> int:
+    """Once inlined. Functions that each call the next twice make a small file a vast graph."""
+    calls = {
+        (f.domain, f.name, f.overload): [(n.domain, n.op_type, n.overload) for n in f.node] for f in model.functions
+    }
+    sizes: dict[tuple[str, str, str], int] = {}
+    try:
+        for key in TopologicalSorter(calls).static_order():
+            sizes[key] = min(sum(sizes[called] for called in calls.get(key, ())), 1 << 62) or 1
+    except CycleError as error:
+        raise C4mlError(f"the function {error.args[1][0][1]!r} calls itself. Export the model again.") from None
+    return sum(sizes.get((node.domain, node.op_type, node.overload), 1) for node in model.graph.node)
 
 
 def _fill_in_defaults(model: ModelProto, function: FunctionProto) -> None:

@@ -4,23 +4,17 @@ import os
 from graphlib import CycleError, TopologicalSorter
 from pathlib import Path
 
-import onnx
-from onnx import ModelProto
+from onnx import ModelProto, helper
 
 from c4ml._domains import QONNX_DOMAIN as QONNX_DOMAIN
-from c4ml.errors import C4mlError
+from c4ml.errors import C4mlError, UnsupportedError
+from c4ml.frontend.decompose import live_nodes
 from c4ml.frontend.domains import unify_domains
 from c4ml.frontend.expansion import expand_plugins
-from c4ml.frontend.inlining import inline_functions
-
-
-def read_onnx(path: Path) -> ModelProto:
-    try:
-        return onnx.load(path, format="protobuf")
-    except OSError as error:
-        raise C4mlError(f"cannot read {error.filename or path}: {error.strerror}. Check the path.") from None
-    except Exception as error:  # protobuf and onnx each have their own
-        raise C4mlError(f"{path} is not a readable ONNX model ({error}). Export the model again.") from None
+from c4ml.frontend.inlining import count_nodes, inline_functions
+from c4ml.frontend.modelfile import check_tensors, read_onnx
+from c4ml.frontend.screening import refuse_unsupported
+from c4ml.limits import MOST_NODES, check_shape
 
 
 def load_model(source: object, expand: bool = True) -> ModelProto:
@@ -40,12 +34,17 @@ def load_model(source: object, expand: bool = True) -> ModelProto:
         )
     if not model.graph.node or not model.graph.output:
         raise C4mlError(f"{label} holds no graph. Export the model again.")
+    check_tensors(model, label)
+    if (count := count_nodes(model)) > MOST_NODES:
+        raise C4mlError(f"{label} has {count:,} nodes, and the limit is {MOST_NODES:,}. Split the model.")
     if model.functions:
         model = inline_functions(model, label)
     _name_nodes(model)
-    unify_domains(model)
     _fix_inputs(model)
     _sort_nodes(model)
+    if expand:
+        refuse_unsupported(model, live_nodes(model))
+    unify_domains(model)
     if expand:
         expand_plugins(model)
         unify_domains(model)
@@ -66,9 +65,17 @@ def _fix_inputs(model: ModelProto) -> None:
         if dims and dims[0].dim_value <= 0:
             dims[0].dim_value = 1
         if not dims or any(dim.dim_value <= 0 for dim in dims):
+            shape = ", ".join(dim.dim_param or str(dim.dim_value or "?") for dim in dims)
             raise C4mlError(
-                f"input {tensor.name!r} has no fixed shape. Export the model with only its batch axis dynamic."
+                f"input {tensor.name!r} has no fixed shape: [{shape}]. "
+                "Export the model with only its batch axis dynamic."
             )
+        if tensor.type.tensor_type.elem_type not in (0, *helper.get_all_tensor_dtypes()):
+            raise C4mlError(f"input {tensor.name!r} has an unknown element type. Export the model again.")
+        try:
+            check_shape([dim.dim_value for dim in dims], f"input {tensor.name!r}")
+        except UnsupportedError as error:
+            raise C4mlError(f"{error}.") from None
 
 
 def _sort_nodes(model: ModelProto) -> None:
@@ -76,6 +83,8 @@ def _sort_nodes(model: ModelProto) -> None:
     given = {"", *(tensor.name for tensor in (*model.graph.input, *model.graph.initializer))}
     producers: dict[str, int] = {}
     for index, node in enumerate(nodes):
+        if not any(node.output):
+            raise C4mlError(f"node {node.name!r} has no output. Export the model again.")
         for name in filter(None, node.output):
             if name in given or producers.setdefault(name, index) != index:
                 raise C4mlError(f"node {node.name!r} writes {name!r}, which already exists. Export the model again.")

@@ -1,7 +1,9 @@
 """Every spelling of a quantizer becomes `Quantize`, which gives codes, and `Affine`, which gives their values."""
 
+from collections.abc import Sequence
+
 import numpy as np
-from onnx import TensorProto, helper
+from onnx import NodeProto, TensorProto, helper
 
 from c4ml.arith.arrays import Array
 from c4ml.arith.ranges import Range
@@ -13,6 +15,12 @@ from c4ml.frontend.site import Site, Tensor
 from c4ml.primitives import CountThresholds
 
 UNLIMITED_CODES = Range.of_width(53, True)
+_MOST_BITS = 64
+_ROLES = {  # of the operands
+    **dict.fromkeys(["Quant", "IntQuant"], ("input", "scale", "zero point", "bit width")),
+    **dict.fromkeys(["BipolarQuant", "QuantizeLinear", "DequantizeLinear"], ("input", "scale")),
+    "Trunc": ("input", "scale", "zero point", "bit width", "scale", "bit width"),
+}
 
 
 def _rounding(site: Site, default: str) -> str:
@@ -23,10 +31,29 @@ def _rounding(site: Site, default: str) -> str:
     return mode
 
 
+def check_quantizer(node: NodeProto, constants: Sequence[Array | None]) -> None:
+    """For those on weights too, which are folded, and would turn any nonsense into codes."""
+    roles = _ROLES.get(node.op_type, ())
+    roles = (*roles[:4], "bit width") if node.op_type == "Trunc" and len(constants) == 5 else roles
+    for role, name, constant in zip(roles, node.input, constants, strict=False):
+        if constant is None:
+            continue
+        values = constant.astype(float, copy=False)
+        if not np.isfinite(values).all():
+            raise UnsupportedError(f"its {role} {name!r} holds NaN or infinity. Check the model's training")
+        if role == "scale" and (values <= 0).any():
+            raise UnsupportedError(
+                f"its scale is {'negative' if (values < 0).any() else 'zero'}. "
+                "Calibrate or train the quantizer before exporting"
+            )
+        if role == "bit width" and (odd := values[(values % 1 != 0) | (values < 1) | (values > _MOST_BITS)]).size:
+            raise UnsupportedError(f"its bit width is {odd[0]:g}. Give it a whole number from 1 to {_MOST_BITS}")
+
+
 def _bit_width(site: Site, index: int) -> int:
     widths = np.unique(site.constant(index))
-    if len(widths) != 1 or widths[0] != np.round(widths[0]) or not 1 <= widths[0] <= 64:
-        raise UnsupportedError(f"its bit width is {widths.tolist()}. Give it one whole number from 1 to 64")
+    if len(widths) != 1:
+        raise UnsupportedError(f"its bit widths are {widths.tolist()}. Give it one for the whole tensor")
     return int(widths[0])
 
 
@@ -37,10 +64,7 @@ def _codes(site: Site, bits: int) -> Range:
 
 
 def _scale(site: Site, index: int) -> Array:
-    scale = site.constant(index).astype(float)
-    if not np.all(scale != 0):
-        raise UnsupportedError("its scale is zero. Calibrate or train the quantizer before exporting")
-    return scale
+    return site.constant(index).astype(float)
 
 
 def _bipolar(site: Site, gain: Array, zero: Array, scale: Array) -> Tensor:

@@ -14,6 +14,7 @@ from c4ml.arith.ranges import Range
 from c4ml.errors import UnsupportedError
 from c4ml.frontend.evaluation import Evaluator, attributes_of
 from c4ml.graph import Graph, Node, Shape
+from c4ml.limits import check_shape
 
 
 class Tensor(NamedTuple):
@@ -78,6 +79,7 @@ class Site:
 
     def emit(self, op: primitives.Primitive, *inputs: Tensor) -> Tensor:
         shape = op.evaluate(*(np.zeros((1, *tensor.shape)) for tensor in inputs)).shape[1:]
+        check_shape(shape)
         if not prod(shape):
             raise UnsupportedError("its result is empty. Check its parameters against its input's shape")
         name = self.graph.new_tensor(f"{self.node.name}:", shape)
@@ -88,6 +90,7 @@ class Site:
         return self.emit(primitives.Reshape(shape=np.empty(x.shape, bool).reshape(shape).shape), x)
 
     def pick(self, inputs: Sequence[Tensor], index: Array, fill: ArrayLike = ()) -> Tensor:
+        check_shape(index.shape)
         if len(inputs) == 1 and np.array_equal(index.ravel(), np.arange(inputs[0].size)):
             return self.reshape(inputs[0], *index.shape)
         return self.emit(primitives.Move(index=index.astype(np.int64), fill=np.array(fill, float).ravel()), *inputs)
@@ -100,10 +103,12 @@ class Site:
         return self.move(x, lambda array: np.moveaxis(array, source, destination))
 
     def pad(self, x: Tensor, widths: Sequence[Sequence[int]], value: float = 0.0) -> Tensor:
+        check_shape([size + sum(width) for size, width in zip(x.shape, widths, strict=True)], "its padded input")
         return self.pick([x], np.pad(x.indices(), widths, constant_values=-1), [value])
 
     def broadcast(self, x: Tensor, *shapes: Shape) -> Tensor:
         shape = np.broadcast_shapes(x.shape, *shapes)
+        check_shape(shape)
         return x if shape == x.shape else self.move(x, lambda array: np.broadcast_to(array, shape))
 
     def affine(self, x: Tensor, gain: ArrayLike = 1.0, bias: ArrayLike = 0.0) -> Tensor:
