@@ -115,7 +115,8 @@ def test_a_small_file_that_asks_for_a_vast_tensor(tmp_path, model):
     check_refused(tmp_path, model, "elements, and the limit is 33,554,432")
 
 
-def test_a_stride_of_zero(tmp_path):
+def test_a_senseless_attribute(tmp_path):
+    check_refused(tmp_path, ending_in("Quant", ..., 1.0, 0.0, 4.0, domain="finn", narrow=64), "narrow is 64")
     check_refused(tmp_path, ending_in("MaxPool", ..., kernel_shape=[2], strides=[0]), "its strides is [0]")
 
 

@@ -132,7 +132,7 @@ def verify(
 @app.command()
 def run(
     folder: Folder,
-    inputs: Annotated[list[Path], Argument(metavar="INPUT...", help=".npy, .npz or .wav files.")],
+    inputs: Annotated[list[Path], Argument(metavar="INPUT...", help=".npy, .npz, .wav or .csv files.")],
     output: Annotated[Path | None, Option("--output", "-o", metavar="OUT.npy", help="Save the results.")] = None,
     sim: Annotated[str | None, Option(metavar="verilator|icarus", help="By default, the quicker.")] = None,
     plugin: Plugins = None,

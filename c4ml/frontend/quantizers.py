@@ -35,6 +35,9 @@ def check_quantizer(node: NodeProto, constants: Sequence[Array | None]) -> None:
     """For those on weights too, which are folded, and would turn any nonsense into codes."""
     roles = _ROLES.get(node.op_type, ())
     roles = (*roles[:4], "bit width") if node.op_type == "Trunc" and len(constants) == 5 else roles
+    for flag in node.attribute if roles else ():
+        if flag.name in ("signed", "narrow") and flag.i not in (0, 1):
+            raise UnsupportedError(f"its attribute {flag.name} is {flag.i}. Give it 0 or 1")
     for role, name, constant in zip(roles, node.input, constants, strict=False):
         if constant is None:
             continue

@@ -1,0 +1,113 @@
+"""Read a table of numbers as spreadsheets and scripts save it. What is ambiguous is refused."""
+
+import codecs
+import csv
+import io
+import re
+from collections.abc import Callable
+from typing import NamedTuple
+
+import numpy as np
+
+from c4ml.arith.arrays import Array
+from c4ml.errors import C4mlError
+
+_NUMBER = re.compile(r"[-+]?((\d+[.,]?\d*|[.,]\d+)(e[-+]?\d+)?|nan|inf(inity)?)", re.IGNORECASE | re.ASCII)
+_THOUSANDS = re.compile(r"[-+]?[1-9]\d{0,2},\d{3}")
+_DELIMITERS = ";\t|, "  # in a tie the earlier wins, so that 1,5;2,5 is two numbers
+_SNIFFED_LINES = 200
+
+
+class _Row(NamedTuple):
+    line: int
+    cells: list[str]
+
+    @property
+    def numbers(self) -> int:
+        return sum(bool(_NUMBER.fullmatch(cell)) for cell in self.cells)
+
+
+def _decode(content: bytes) -> str:
+    if content.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
+        return content.decode("utf-16")
+    if b"\0" in content:
+        raise C4mlError("it is not a .npy, .npz, .wav or CSV file. Convert it to one.")
+    return content.decode("utf-8-sig", errors="replace")  # in another encoding, only headings are not ASCII
+
+
+def _rows(lines: list[str], delimiter: str) -> list[_Row]:
+    reader, rows = csv.reader(lines, delimiter=delimiter, skipinitialspace=True), []
+    for cells in reader:
+        cells = [cell.strip().replace("\N{MINUS SIGN}", "-") for cell in cells]
+        while cells and not cells[-1]:
+            cells.pop()
+        if cells and cells[0][:2] not in ("#", "# "):  # a comment, unlike a spreadsheet's #N/A
+            rows.append(_Row(reader.line_num, cells))
+    return rows
+
+
+def _delimiter(lines: list[str], pairs_fit: bool) -> str:
+    """The one that leaves the most rows of numbers. A lone 1,5 is two numbers only if the input takes pairs."""
+
+    def merit(delimiter: str) -> tuple[int, int]:
+        rows = _rows(lines[:_SNIFFED_LINES], delimiter)
+        whole = [row for row in rows if row.numbers == len(row.cells)]
+        return len(whole), sum(row.numbers for row in rows) * (pairs_fit or not whole)
+
+    return max(_DELIMITERS, key=merit)
+
+
+def _without_headings(rows: list[_Row], say: Callable[[str], None]) -> list[_Row]:
+    """A row of data with a faulty cell is no heading: it is as wide as the rest and holds a number."""
+    width = len(rows[-1].cells)
+
+    def is_heading(row: _Row) -> bool:
+        worded = not _NUMBER.fullmatch(row.cells[0]) and len(row.cells) < width and 2 * row.numbers <= len(row.cells)
+        return not row.numbers or worded or row.cells == ["", *map(str, range(width - 1))]
+
+    first = next((index for index, row in enumerate(rows) if not is_heading(row)), None)
+    if first is None:
+        raise C4mlError(f"it holds no numbers, but text such as {rows[-1].cells[0][:40]!r}. Save plain numbers.")
+    if first:
+        say(f"took the text above line {rows[first].line} for headings.")
+    elif len(rows) > 1 and width > 1 and rows[0].cells == list(map(str, range(width))):
+        say(f"took line {rows[0].line} for data. If it numbers the columns, remove it.")
+    header, rows = rows[first - 1].cells if first else [], rows[first:]
+    if len(header) == width > 1 and not header[0] and all(row.cells[0] == str(n) for n, row in enumerate(rows)):
+        say("took its first column for row numbers.")
+        return [row._replace(cells=row.cells[1:]) for row in rows]
+    return rows
+
+
+def _check_cells(rows: list[_Row], delimiter: str) -> None:
+    cells = [(row.line, cell) for row in rows for cell in row.cells]
+    for line, cell in cells:
+        if not _NUMBER.fullmatch(cell) or cell.lower().endswith("nan"):
+            what = f"{cell[:40]!r}, which is not a plain number" if cell else "an empty cell"
+            raise C4mlError(f"line {line} holds {what}. Correct or remove it.")
+    for row in rows:
+        if len(row.cells) != len(rows[0].cells):
+            raise C4mlError(
+                f"line {row.line} holds {len(row.cells)} numbers, and line {rows[0].line} holds {len(rows[0].cells)}. "
+                "Make the rows equally long."
+            )
+    commas = [(line, cell) for line, cell in cells if "," in cell]
+    grouped = delimiter != ";" or len(rows[0].cells) == 1
+    if commas and (
+        any("." in cell for _, cell in cells) or (grouped and all(_THOUSANDS.fullmatch(cell) for _, cell in commas))
+    ):
+        raise C4mlError(
+            f"the comma in {commas[0][1]!r} on line {commas[0][0]} may mark decimals or thousands. "
+            "Save the numbers with decimal points and no thousands separators."
+        )
+
+
+def read_csv(content: bytes, pairs_fit: bool, say: Callable[[str], None]) -> Array:
+    """[rows, columns]"""
+    lines = list(io.StringIO(_decode(content), newline=None))
+    if not (rows := _rows(lines, delimiter := _delimiter(lines, pairs_fit))):
+        raise C4mlError("it is empty. Save the data again.")
+    _check_cells(rows := _without_headings(rows, say), delimiter)
+    if len(rows[0].cells) == 1 and any("," in row.cells[0] for row in rows):
+        say("took its commas for decimal commas.")
+    return np.array([[float(cell.replace(",", ".")) for cell in row.cells] for row in rows])
