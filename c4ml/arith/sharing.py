@@ -13,6 +13,8 @@ from c4ml.arith.ranges import Range
 
 # Pairs grow with the square of a column's digits, so a tall matrix is solved in bands of about this many.
 _DIGITS_PER_BAND = 128
+_MOST_DIGITS_AT_FULL_EFFORT = 4000  # triples grow with the cube, so past this a matrix's bands get thinner
+_THINNEST_BAND = 32
 _MOST_THIRDS = 2
 _MOST_SHIFT = 128
 
@@ -171,7 +173,9 @@ def shared_adders(weights: Array, inputs: Sequence[Range], arity: int = 2, depth
     room = [arity**depth - count for count in digits.sum(axis=0).tolist()]
     sums: list[list[Term]] = [[] for _ in room]
     height = np.cumsum(digits.mean(axis=1))
-    bands = np.ceil(height / max(height[-1], 1) * np.ceil(height[-1] / _DIGITS_PER_BAND))
+    thinning = max(digits.sum() / _MOST_DIGITS_AT_FULL_EFFORT, 1) if arity > 2 else 1
+    per_band = max(_DIGITS_PER_BAND / thinning, _THINNEST_BAND)
+    bands = np.ceil(height / max(height[-1], 1) * np.ceil(height[-1] / per_band))
     for band in np.unique(bands):
         sharing = _Sharing(graph, room)
         for row, column in np.argwhere((weights != 0) & (bands == band)[:, None]).tolist():

@@ -64,7 +64,7 @@ class _Sizer:
             return after + _READY_LEVELS.get(network.blocks[name].template, 1)
 
         for name in reversed(network.blocks):
-            free = (edge for edge in network.out_of[name] if edge not in queued)
+            free = (e for e in network.out_of[name] if e not in queued and not network.blocks[e.consumer].stops_ready)
             chains[name] = max(([(levels(e.consumer), e), *chains[e.consumer]] for e in free), default=[])
             widths = {edge: network.blocks[edge.producer].out_width for _, edge in chains[name]}
             cuts = [(n / (widths[e] + _SLICE_LUTS), e) for n, e in chains[name] if n and widths[e] <= _WIDEST_SLICE]

@@ -8,7 +8,10 @@ from c4ml.blocks.cost import HARD_CELL_LUTS
 from c4ml.blocks.linear_map import LinearMap
 from c4ml.blocks.repack import repack
 from c4ml.blocks.stream import Format, Layout
+from c4ml.blocks.unrolled import Unrolled
+from c4ml.errors import C4mlError
 from c4ml.graph import Graph
+from c4ml.limits import MOST_UNROLLED_WEIGHTS
 from c4ml.options import Options
 from c4ml.schedule.candidates import Candidates
 from c4ml.schedule.network import Edge, Network
@@ -91,5 +94,11 @@ def choose_folding(graph: Graph, options: Options) -> Graph:
         ([HARD_CELL_LUTS], float("inf")) if options.max_dsp is None else ([HARD_CELL_LUTS, 1e9], options.max_dsp)
     )
     _, chosen = min((search.place_multipliers(search.run(price), most) for price in prices), key=lambda entry: entry[0])
+    for name, block in chosen.items():
+        if isinstance(block, Unrolled) and (count := int((block.weights != 0).sum())) > MOST_UNROLLED_WEIGHTS:
+            raise C4mlError(
+                f"node {network.nodes[name].origin!r} would unroll {count:,} weights, and the limit is "
+                f"{MOST_UNROLLED_WEIGHTS:,}. Give a longer --interval."
+            )
     nodes = [replace(node, op=chosen.get(node.output, node.op)) for node in graph.nodes]
     return replace(graph, nodes=nodes, interval=interval)
