@@ -228,6 +228,23 @@ def test_the_twiddles_gain_does_not_bias_a_magnitude():
     )
 
 
+def test_noise_does_not_add_its_power_to_a_coarse_logarithm():
+    net = Net()
+    spectrum = net.op("DFT", net.input(1, 4, 480, 1, bits=9, scale=1.0), None, np.int64(2), onesided=1)
+    bands = net.op("MatMul", net.op("ReduceSumSquare", spectrum, ints(-1), keepdims=0), mel_bank(4, 241).T)
+    design = c4ml.compile(net.model(net.quant(net.op("Log", net.op("Clip", bands, 1e7)), 6, 1.0)))
+    assert abs(check_numpy(design).stretches[-1].mean_steps) < 0.02
+
+
+def test_a_tone_keeps_within_a_step_of_a_finely_quantized_power():
+    net = Net()
+    spectrum = net.op("DFT", net.input(1, 60, 1, bits=11, scale=1.0), None, np.int64(1), onesided=1)
+    power = net.op("ReduceSumSquare", spectrum, ints(-1), keepdims=0)
+    design = c4ml.compile(net.model(net.quant(power, 24, 2.0**19, signed=0)))
+    tones = np.round(1023 * np.cos(np.outer(np.linspace(0, np.pi, 500), np.arange(60))))
+    assert np.abs(design.predict(tones[..., None]) - np.abs(np.fft.rfft(tones)) ** 2).max() < 1.5 * 2.0**19
+
+
 def test_a_branch_that_is_multiplied_by_zero_is_not_built(tmp_path):
     net = Net()
     x = net.input(1, 8)

@@ -157,6 +157,8 @@ class Budget:
             # What a far smaller one still moves by a step, as the angle of zero, no precision would save.
             if np.any(swamped := allowed < 64 * nudge):
                 allowed = self._probe(tensor, np.where(swamped, nudge * 2.0**-16, nudge), hopeless=1)
+            if self.is_rectified(tensor):  # noise has a power of its own, which a nudge is too small to show
+                allowed[0] = min(allowed[0], self.rms(tensor)[0] * self.steps / 3 or np.inf)
             self._allowed[tensor] = allowed
         return self._allowed[tensor]
 
