@@ -37,4 +37,4 @@ class Reorder(Gather):
 
     def cost(self) -> Cost:
         words = self.period_beats[0]
-        return Cost(8 * words.bit_length() + 12, (Memory(2 * words, self.out_width, writable=True),))
+        return Cost(3 * words.bit_length() + 10, (Memory(2 * words, self.out_width, writable=True),))
