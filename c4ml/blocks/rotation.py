@@ -74,7 +74,7 @@ class Rotation:
 
     @property
     def latency(self) -> int:
-        return self.front + 5 + (self.multipliers == 4)
+        return self.front + 5
 
     def cost(self) -> Cost:
         rotator, bits = self.rotator, self.rotator.fraction + 2
