@@ -1,9 +1,14 @@
 """Write one file so that it appears whole or not at all."""
 
+import errno
 import os
 from pathlib import Path
 
 from c4ml.errors import C4mlError
+
+
+def remedy_for(error: OSError) -> str:
+    return "Free some space." if error.errno in (errno.ENOSPC, errno.EDQUOT) else "Choose a place that can be written."
 
 
 def replace_file(path: Path, content: bytes) -> None:
@@ -16,4 +21,4 @@ def replace_file(path: Path, content: bytes) -> None:
         finally:
             partial.unlink(missing_ok=True)
     except OSError as error:
-        raise C4mlError(f"cannot write {path}: {error.strerror}. Choose a place that can be written.") from None
+        raise C4mlError(f"cannot write {path}: {error.strerror}. {remedy_for(error)}") from None

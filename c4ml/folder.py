@@ -1,5 +1,10 @@
-"""Read and write a design's folder. It appears whole or not at all, and no file of the user's is lost."""
+"""Read and write a design's folder. It appears whole or not at all, and no file of the user's is lost.
 
+A build writes into `new` in a scratch folder, moves the earlier design to `old` beside that, and moves the new one in.
+If it is killed meanwhile, their manifests still say which files are c4ml's, and the new design can still be read.
+"""
+
+import fcntl
 import hashlib
 import io
 import json
@@ -7,8 +12,8 @@ import os
 import shutil
 import tempfile
 import zipfile
-from collections.abc import Mapping
-from contextlib import suppress
+from collections.abc import Iterator, Mapping
+from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path, PurePosixPath
 from typing import Any
 
@@ -17,8 +22,10 @@ import numpy as np
 from c4ml.arith.arrays import Array
 from c4ml.emit.manifest import FORMAT
 from c4ml.errors import C4mlError
+from c4ml.files import remedy_for
 
 MANIFEST = "manifest.json"
+_SCRATCH = ".c4ml-build-"
 
 
 def digest(content: bytes) -> str:
@@ -51,26 +58,53 @@ def _read_manifest(folder: Path) -> dict[str, Any]:
     return dict(manifest)
 
 
+def _scratches(home: Path, prefix: str = _SCRATCH) -> list[Path]:
+    """Newest first."""
+    return sorted(home.glob(f"{prefix}*"), key=lambda path: -path.lstat().st_mtime_ns)
+
+
+@contextmanager
+def _locked(folder: Path, kind: int) -> Iterator[None]:
+    """Where the file system can. A scratch folder that is found under the lock is a dead build's."""
+    with ExitStack() as stack:
+        with suppress(OSError):
+            stack.callback(os.close, descriptor := os.open(folder, os.O_RDONLY | os.O_DIRECTORY))
+            fcntl.flock(descriptor, kind)
+        yield
+
+
 def read_folder(folder: Path) -> dict[str, bytes]:
-    manifest = _read_manifest(folder)
     try:
-        return {name: (folder / name).read_bytes() for name in (MANIFEST, *manifest["files"], *manifest["sources"])}
+        with _locked(folder, fcntl.LOCK_SH):
+            unfinished = [] if os.path.lexists(folder / MANIFEST) else _scratches(folder)
+            home = next((path / "new" for path in unfinished if (path / "old" / MANIFEST).exists()), folder)
+            manifest = _read_manifest(home)
+            names = (MANIFEST, *manifest["files"], *manifest["sources"])
+            files = {name: ((home if (home / name).exists() else folder) / name).read_bytes() for name in names}
     except OSError as error:
         raise C4mlError(f"cannot read {error.filename}: {error.strerror}. Build the design again.") from None
+    if home != folder and any(digest(files[name]) != known for name, known in manifest["files"].items()):
+        raise C4mlError(f"the last build into {folder} was interrupted. Build the design again.")
+    return files
 
 
-def _replaceable(folder: Path, files: Mapping[str, bytes]) -> list[str]:
-    """The files of an earlier design, which are all that a new one may remove."""
-    if not any(folder.iterdir()):
-        return []
-    try:
-        digests = _read_manifest(folder)["files"]
-    except C4mlError:
-        raise C4mlError(f"{folder} is not empty and holds no c4ml design. Choose a new or empty folder.") from None
-    present = [name for name in dict.fromkeys([*digests, *files]) if os.path.lexists(folder / name)]
+def _replaceable(folder: Path, files: Mapping[str, bytes], dead: list[Path]) -> list[str]:
+    """The files of earlier designs, which are all that a new one may remove."""
+    manifests = []
+    for home in (folder, *(scratch / part for scratch in dead for part in ("old", "new"))):
+        try:
+            manifests.append(dict(_read_manifest(home)["files"]))
+        except (C4mlError, TypeError, ValueError):
+            strangers = home == folder and not dead and any(folder.iterdir())
+            if strangers or (home == folder and os.path.lexists(folder / MANIFEST)):
+                raise C4mlError(
+                    f"{folder} is not empty and holds no c4ml design. Choose a new or empty folder."
+                ) from None
+    names = dict.fromkeys([*(name for digests in manifests for name in digests), *files])
+    present = [name for name in names if os.path.lexists(folder / name)]
     for name in present:
-        path = folder / name
-        if name != MANIFEST and not (path.is_file() and digest(path.read_bytes()) == digests.get(name)):
+        path, known = folder / name, [digests.get(name) for digests in manifests]
+        if name != MANIFEST and not (path.is_file() and digest(path.read_bytes()) in known):
             raise C4mlError(f"{path} is yours or has been edited. Move it away, or choose another folder.")
     return present
 
@@ -93,26 +127,30 @@ def _swap(folder: Path, old: list[str], new: list[str], scratch: Path) -> None:
 
 def write_folder(folder: Path, files: Mapping[str, bytes], beside_others: bool = False) -> None:
     """With `beside_others`, a folder that holds no design will do if none of its files is in the way."""
-    scratch = None
     try:
         exists = os.path.lexists(folder)
-        clear = beside_others and not any(os.path.lexists(folder / name) for name in files)
-        old = _replaceable(folder, files) if exists and not clear else []
+        home, prefix = (folder, _SCRATCH) if exists else (folder.parent, f".c4ml-{digest(os.fsencode(folder.name))}-")
         if not exists:
-            folder.parent.mkdir(parents=True, exist_ok=True)
-        scratch = Path(tempfile.mkdtemp(prefix=".c4ml-", dir=folder if exists else folder.parent))
-        for name, content in files.items():
-            (path := scratch / "new" / name).parent.mkdir(parents=True, exist_ok=True)
-            path.write_bytes(content)
-        if exists:
-            _swap(folder, old, list(files), scratch)
-        else:
-            (scratch / "new").rename(folder)
+            home.mkdir(parents=True, exist_ok=True)
+        with _locked(home, fcntl.LOCK_EX):
+            dead = _scratches(home, prefix)
+            clear = beside_others and not any(os.path.lexists(folder / name) for name in files)
+            old = _replaceable(folder, files, dead) if exists and not clear else []
+            scratch = Path(tempfile.mkdtemp(prefix=prefix, dir=home))
+            try:
+                for name, content in files.items():
+                    (path := scratch / "new" / name).parent.mkdir(parents=True, exist_ok=True)
+                    path.write_bytes(content)
+                if exists:
+                    _swap(folder, old, list(files), scratch)
+                else:
+                    (scratch / "new").rename(folder)
+            finally:
+                shutil.rmtree(scratch, ignore_errors=True)
+            for path in dead:
+                shutil.rmtree(path, ignore_errors=True)
     except OSError as error:
-        raise C4mlError(f"cannot write {folder}: {error.strerror}. Choose a folder that can be written.") from None
-    finally:
-        if scratch:
-            shutil.rmtree(scratch, ignore_errors=True)
+        raise C4mlError(f"cannot write {folder}: {error.strerror}. {remedy_for(error)}") from None
 
 
 def write_new_file(path: Path, content: bytes) -> Path:
@@ -121,9 +159,14 @@ def write_new_file(path: Path, content: bytes) -> Path:
         path.parent.mkdir(parents=True, exist_ok=True)
         for number in range(1, 1 << 20):
             free = path if number == 1 else path.with_stem(f"{path.stem}_{number}")
-            with suppress(FileExistsError), free.open("xb") as file:
-                file.write(content)
+            with suppress(FileExistsError):
+                free.touch(exist_ok=False)
                 break
+        try:
+            free.write_bytes(content)
+        except BaseException:
+            free.unlink()
+            raise
     except OSError as error:
-        raise C4mlError(f"cannot write {path}: {error.strerror}. Choose a place that can be written.") from None
+        raise C4mlError(f"cannot write {path}: {error.strerror}. {remedy_for(error)}") from None
     return free

@@ -88,7 +88,8 @@ def main() -> int:
     if options.work:
         options.work.mkdir(parents=True, exist_ok=True)
         return run(options, options.work.resolve())
-    with tempfile.TemporaryDirectory() as scratch:
+    # Verilator's makefile refuses a path with a space.
+    with tempfile.TemporaryDirectory(dir="/tmp" if " " in tempfile.gettempdir() else None) as scratch:
         return run(options, Path(scratch))
 
 

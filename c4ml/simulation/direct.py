@@ -106,13 +106,13 @@ class Driver:
         first = self.outputs[0]
         (log := folder / f"{first.name}.out").touch()
         with Progress(f"Simulating {self.manifest['top']} with {self.tool.name}", samples) as progress:
-            done = processes.run(
-                [*command, f"+samples={samples}", f"+patience={patience}"],
-                folder,
-                environment_for(self.tool),
-                seconds,
-                lambda: progress.show(log.stat().st_size // (first.beats * (2 * first.beat_bytes + 3))),
-            )
+
+            def tick() -> int:
+                progress.show((written := log.stat().st_size) // (first.beats * (2 * first.beat_bytes + 3)))
+                return written
+
+            command += [f"+samples={samples}", f"+patience={patience}"]
+            done = processes.run(command, folder, environment_for(self.tool), seconds, tick, name=self.tool.name)
         if done.status is None:
             raise ToolError(
                 f"{self.tool.name} did not finish in {seconds:g} s. Allow it longer, or give fewer samples."

@@ -10,10 +10,11 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import IO, Any, NamedTuple
 
-from c4ml.errors import ToolError
+from c4ml.errors import C4mlError, ToolError
 
 TICK_SECONDS = 0.2
 _GRACE_SECONDS = 3
+_PATIENCE_SECONDS = 3600
 
 
 class Finished(NamedTuple):
@@ -61,21 +62,41 @@ def text_of(file: IO[bytes]) -> str:
     return file.read().decode(errors="replace")
 
 
+def _patience(allowance: float) -> float:
+    if not (given := os.environ.get("C4ML_TIMEOUT")):
+        return _PATIENCE_SECONDS + allowance
+    with suppress(ValueError):
+        if float(given) > 0:
+            return float(given)
+    raise C4mlError(f"C4ML_TIMEOUT is {given!r}. Give a number of seconds above 0.")
+
+
 def run(
     command: Sequence[str],
     folder: Path,
     environment: Mapping[str, str],
     seconds: float | None = None,
-    tick: Callable[[], None] = lambda: None,
+    tick: Callable[[], object] = lambda: None,
+    allowance: float = 0.0,
+    name: str | None = None,
 ) -> Finished:
-    """`tick` is called a few times a second."""
-    deadline = None if seconds is None else time.monotonic() + seconds
+    """`tick` is called a few times a second, and a change in what it returns is a sign of life.
+
+    Without a limit in `seconds`, a program that gives no such sign for an hour and `allowance` seconds counts as hung.
+    """
+    limit, began, sign = _patience(allowance) if seconds is None else seconds, time.monotonic(), None
     with (
         tempfile.TemporaryFile() as log,
         started(command, cwd=folder, env=environment, stdout=log, stderr=subprocess.STDOUT) as process,
     ):
-        while process.poll() is None and (deadline is None or time.monotonic() < deadline):
+        while process.poll() is None and time.monotonic() < began + limit:
             with suppress(subprocess.TimeoutExpired):
                 process.wait(TICK_SECONDS)
-            tick()
-        return Finished(process.poll(), text_of(log))
+            if sign != (sign := tick()) and seconds is None:
+                began = time.monotonic()
+        if (status := process.poll()) is None and seconds is None:
+            raise ToolError(
+                f"{name or Path(command[0]).name} seems to hang, and was stopped after {limit:g} s. "
+                "If it is only slow, set C4ML_TIMEOUT to more seconds."
+            )
+        return Finished(status, text_of(log))

@@ -12,7 +12,7 @@ from xml.etree import ElementTree
 import numpy as np
 
 from c4ml.arith.arrays import Array
-from c4ml.errors import HardwareError, ToolError
+from c4ml.errors import ToolError
 from c4ml.resources import BENCH
 from c4ml.simulation import processes
 from c4ml.simulation.progress import Progress
@@ -40,10 +40,8 @@ class Session:
         command = [sys.executable, "-B", str(BENCH / "run.py"), "--design", str(self.folder), "--work", str(self.work)]
         command += ["--sim", self.tool.name, *arguments]
         with Progress(f"Running the bench of {self.manifest['top']} in {self.tool.name}") as progress:
-            done = processes.run(command, self.folder, environment_for(self.tool), 3600 + cycles / 10, progress.show)
-        if done.status is None:
-            raise HardwareError("the simulation stopped advancing. Look for a combinational loop.")
-        return done
+            variables, name = environment_for(self.tool), self.tool.name
+            return processes.run(command, self.folder, variables, tick=progress.show, allowance=cycles / 10, name=name)
 
     def run(self, vectors: Mapping[str, Array], tests: Sequence[str], *arguments: str) -> dict[str, Outcome]:
         np.savez(self.folder / "vectors.npz", allow_pickle=False, **vectors)
