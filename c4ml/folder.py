@@ -10,7 +10,6 @@ import io
 import json
 import os
 import shutil
-import tempfile
 import zipfile
 from collections.abc import Iterator, Mapping
 from contextlib import ExitStack, contextmanager, suppress
@@ -136,15 +135,16 @@ def write_folder(folder: Path, files: Mapping[str, bytes], beside_others: bool =
             dead = _scratches(home, prefix)
             clear = beside_others and not any(os.path.lexists(folder / name) for name in files)
             old = _replaceable(folder, files, dead) if exists and not clear else []
-            scratch = Path(tempfile.mkdtemp(prefix=prefix, dir=home))
+            (scratch := home / f"{prefix}{os.urandom(6).hex()}").mkdir()
+            new = scratch / "new" if exists else scratch
             try:
                 for name, content in files.items():
-                    (path := scratch / "new" / name).parent.mkdir(parents=True, exist_ok=True)
+                    (path := new / name).parent.mkdir(parents=True, exist_ok=True)
                     path.write_bytes(content)
                 if exists:
                     _swap(folder, old, list(files), scratch)
                 else:
-                    (scratch / "new").rename(folder)
+                    new.rename(folder)
             finally:
                 shutil.rmtree(scratch, ignore_errors=True)
             for path in dead:

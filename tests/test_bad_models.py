@@ -203,3 +203,8 @@ def test_names_that_mean_something_to_a_tool_stay_text(tmp_path):
     for name, content in design._files.items():
         if name.endswith((".v", ".md", ".tcl", ".core")):
             assert not [text for text in names if text not in harmless and text.encode() in content], name
+
+
+def test_too_many_weights_to_unroll(tmp_path, monkeypatch):
+    monkeypatch.setattr("c4ml.schedule.folding.MOST_UNROLLED_WEIGHTS", 50)
+    check_refused(tmp_path, mlp(), "weights, and the limit is 50. Give a longer --interval", "--interval", 1)
