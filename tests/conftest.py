@@ -4,7 +4,8 @@ import pytest
 
 from c4ml.extension.registry import LINKS, PLUGINS
 
-collect_ignore = [] if find_spec("torch") else ["pytorch"]
+# The first two are slow, and have make targets of their own.
+collect_ignore = ["formal", "explore", *([] if find_spec("torch") else ["pytorch"])]
 
 
 @pytest.fixture(autouse=True, scope="session")
