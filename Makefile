@@ -11,7 +11,7 @@ FUZZ_SEED ?= 1
 SEED ?= 0
 SIMULATORS ?= icarus verilator
 
-.PHONY: setup demo test test-torch formal examples regress docs lint fuzz bench clean
+.PHONY: setup demo test test-torch test-explore formal examples regress docs lint fuzz bench clean
 
 setup: .venv/installed
 	@"$(BIN)/python" scripts/install_tools.py
@@ -37,6 +37,9 @@ test: setup
 
 test-torch: setup .venv/installed-torch
 	OPENBLAS_NUM_THREADS=1 OMP_NUM_THREADS=1 "$(BIN)/pytest" -q -n auto --dist worksteal tests/pytorch
+
+test-explore: setup
+	OPENBLAS_NUM_THREADS=1 "$(BIN)/pytest" -q -n auto --dist worksteal tests/explore
 
 formal: setup
 	"$(BIN)/pytest" -q -n auto --dist worksteal tests/formal

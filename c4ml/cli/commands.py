@@ -11,7 +11,7 @@ import typer
 from typer import Argument, Option
 
 import c4ml
-from c4ml.cli.common import Folder, Json, Plugins, as_user_error, load_plugins, reporting, say, show
+from c4ml.cli.common import Folder, Jobs, Json, Plugins, Scheduler, as_user_error, load_plugins, reporting, say, show
 from c4ml.errors import C4mlError, HardwareError
 
 app = typer.Typer(add_completion=False, no_args_is_help=True, rich_markup_mode=None, pretty_exceptions_enable=False)
@@ -92,7 +92,8 @@ def verify(
     inputs: Annotated[Path | None, Option(metavar="FILE", help="Your own samples, to check as well.")] = None,
     seed: Annotated[int, Option(metavar="N", help="Of the random inputs and stalls.")] = 0,
     waves: Annotated[bool, Option("--waves", help="Leave a waveform in DIR/waves, or for a model in waves.")] = False,
-    jobs: Annotated[int | None, Option("--jobs", "-j", metavar="N", min=1, help="By default, one to a core.")] = None,
+    jobs: Jobs = None,
+    scheduler: Scheduler = None,
     junit: Annotated[Path | None, Option(metavar="FILE.xml", help="Write the results as JUnit XML.")] = None,
     interval: Interval = None,
     input_type: InputTypes = None,
@@ -114,12 +115,14 @@ def verify(
         load_plugins(plugin)
         if junit:
             check_junit_path(junit)
-        if len(work) == 1:
+        if len(work) == 1 and not scheduler:
             began, build_options = time.monotonic(), {"interval": interval, "input_type": input_type}
             printed = _verify_one(designs[0], build_options, inputs, waves, sim=simulators[0], seed=seed)
             results = [work[0].result(printed, time.monotonic() - began)]
         else:
-            results = run_jobs(work, jobs, lambda result: say(verdict(result)))
+            results = run_jobs(work, jobs, scheduler, lambda result: say(verdict(result)))
+            if len(work) == 1 and "error" in results[0]:
+                say(f"error: {results[0]['error']}")
         if junit:
             replace_file(junit, junit_xml(results, seed))
     if len(work) > 1:

@@ -14,6 +14,8 @@ from c4ml.errors import C4mlError
 
 Json = Annotated[bool, Option("--json", help="Print the result as JSON.")]
 Folder = Annotated[Path, Argument(metavar="DIR", help="A folder that `c4ml build` wrote.")]
+Jobs = Annotated[int | None, Option("--jobs", "-j", metavar="N", min=1, help="By default, one to a core.")]
+Scheduler = Annotated[str | None, Option(metavar="ADDRESS", help="Run the jobs on this Dask cluster.")]
 Plugins = Annotated[list[Path] | None, Option("--plugin", metavar="FILE.py", help="Run a file that registers ops.")]
 
 

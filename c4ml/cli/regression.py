@@ -1,18 +1,12 @@
-"""`verify` on several designs at once. Each runs in a process of its own, so that one cannot take down the rest."""
+"""`verify` on several designs at once."""
 
-import json
 import shlex
-import sys
-import tempfile
-import time
 from collections.abc import Callable, Sequence
-from contextlib import ExitStack
 from dataclasses import dataclass
 from typing import Any
 
-from c4ml.errors import HardwareError, ToolError
-from c4ml.simulation import processes
-from c4ml.simulation.progress import Progress
+from c4ml.cli.jobs import Done, run_commands
+from c4ml.errors import HardwareError
 
 Result = dict[str, Any]
 
@@ -41,40 +35,16 @@ class Job:
         }
 
 
-class _Running:
-    def __init__(self, job: Job, stack: ExitStack) -> None:
-        self.job, self.began = job, time.monotonic()
-        self.output, self.log = (stack.enter_context(tempfile.TemporaryFile()) for _ in range(2))  # noqa: SIM115
-        # -P keeps the working directory, which may be a design's folder, off the import path.
-        command = [sys.executable, "-P", "-m", "c4ml", *job.arguments(job.simulator), "--json"]
-        self.process = stack.enter_context(processes.started(command, stdout=self.output, stderr=self.log))
+def run_jobs(
+    jobs: Sequence[Job], at_once: int | None, scheduler: str | None, on_result: Callable[[Result], None]
+) -> list[Result]:
+    results = dict[int, Result]()
 
-    def result(self) -> Result:
-        try:
-            printed = json.loads(processes.text_of(self.output))
-        except ValueError:
-            ended = processes.Finished(self.process.returncode, processes.text_of(self.log))
-            error = f"the check ended with status {ended.status}: {ended.last_words}. Run it alone."
-            printed = {"error": error, "exit_status": ToolError.exit_status}
-        return self.job.result(printed, time.monotonic() - self.began)
+    def keep(index: int, done: Done) -> None:
+        results[index] = jobs[index].result(*done)
+        on_result(results[index])
 
-
-def run_jobs(jobs: Sequence[Job], at_once: int | None, on_result: Callable[[Result], None]) -> list[Result]:
-    waiting, running, results = list(enumerate(jobs)), dict[int, tuple[_Running, ExitStack]](), dict[int, Result]()
-    with Progress("Verifying", len(jobs)) as progress, ExitStack() as everything:
-        while waiting or running:
-            while waiting and len(running) < (at_once or processes.cores()):
-                (index, job), stack = waiting.pop(0), everything.enter_context(ExitStack())
-                running[index] = _Running(job, stack), stack
-            time.sleep(processes.TICK_SECONDS / 4)
-            for index, (run, stack) in list(running.items()):
-                if run.process.poll() is not None:
-                    results[index] = run.result()
-                    stack.close()
-                    del running[index]
-                    progress.clear()
-                    on_result(results[index])
-            progress.show(len(results))
+    run_commands("Verifying", [job.arguments(job.simulator) for job in jobs], at_once, scheduler, keep)
     return [results[index] for index in range(len(jobs))]
 
 

@@ -1,0 +1,119 @@
+"""`c4ml explore`. Each point is a job that explores that point alone, and leaves it in the folder."""
+
+import json
+import shlex
+from contextlib import suppress
+from pathlib import Path
+from typing import Annotated, Any
+
+from typer import Argument, Option
+
+import c4ml
+from c4ml.cli.commands import InputTypes, app
+from c4ml.cli.common import Jobs, Json, Plugins, Scheduler, load_plugins, reporting, say, show
+from c4ml.errors import C4mlError, ToolError
+
+_COLUMNS = {"--interval": "interval", "--noise": "noise", "cycles": "interval_cycles", "latency": "latency_cycles"}
+_COLUMNS |= {"LUTs": "luts", "DSPs": "dsps", "RAMs": "rams", "area": "area"}
+
+
+def _print_front(result: dict[str, Any]) -> None:
+    from c4ml.cli.printing import _line, _table
+
+    part, best = result["part"], result["best"]
+    columns = _COLUMNS | ({"fits": "fits"} if part else {})
+    _table(list(columns), ([point[key] for key in columns.values()] for point in result["front"]), list(columns))
+    source = "Yosys's" if result["synthesized"] else "estimates; --synth measures them"
+    _line(f"The front holds {len(result['front'])} of {len(result['points'])} points. Areas are {source}.")
+    if part:
+        _line(f"The fastest that fits {part}: {best['build']} -o DIR" if best else f"None of them fits {part}.")
+    _line(f"Plot: {result['plot']}")
+
+
+def _words(options: dict[str, Any]) -> list[str]:
+    lists = {key: value if isinstance(value, list) else [value] for key, value in options.items() if value is not None}
+    return [
+        word for key, values in lists.items() for value in values for word in (f"--{key.replace('_', '-')}", str(value))
+    ]
+
+
+@app.command()
+def explore(
+    model: Annotated[Path, Argument(metavar="MODEL.onnx")],
+    output: Annotated[
+        Path | None, Option("--output", "-o", metavar="DIR", help="For points and plot. By default, MODEL_explore.")
+    ] = None,
+    interval: Annotated[list[int] | None, Option(metavar="N", min=1, help="Repeat it for each to try.")] = None,
+    noise: Annotated[list[float] | None, Option(metavar="STEPS", help="Repeat it for each to try.")] = None,
+    part: Annotated[str | None, Option("--part", metavar="PART", help="Name the fastest design that fits it.")] = None,
+    synth: Annotated[bool, Option("--synth", help="Measure area with Yosys.")] = False,
+    input_type: InputTypes = None,
+    output_type: Annotated[list[str] | None, Option(metavar="[NAME=]TYPE", help="Quantize an output.")] = None,
+    jobs: Jobs = None,
+    scheduler: Scheduler = None,
+    plugin: Plugins = None,
+    alone: Annotated[bool, Option(hidden=True)] = False,
+    as_json: Json = False,
+) -> None:
+    """Sweep the interval and the accuracy, and show area against throughput."""
+    from c4ml import exploration
+    from c4ml.cli.jobs import Done, run_commands
+    from c4ml.files import replace_file
+    from c4ml.folder import digest
+    from c4ml.frontend.modelfile import read_onnx
+    from c4ml.options import _noise
+    from c4ml.synthesis.parts import parts_named
+
+    with reporting(as_json):
+        load_plugins(plugin)
+        device = parts_named(part)[-1] if part else None
+        types: dict[str, Any] = {"input_type": input_type, "output_type": output_type}
+        options: dict[str, Any] = dict(types)
+        options |= {"target": device.family.name, "max_dsp": device.capacity.dsps} if device else {}
+        if alone and interval and noise:
+            print(json.dumps(exploration.measure(model, interval[0], noise[0], options, device, synth)))
+            return
+        folder = output or Path(f"{model.stem}_explore")
+        if (svg := folder / "front.svg").exists() and not (svg.is_file() and b"c4ml-front" in svg.read_bytes()):
+            raise C4mlError(f"{svg} is not a plot of c4ml's. Move it away, or choose another folder.")
+        intervals, noises = exploration.default_sweep(c4ml.compile(model, **options).manifest)
+        name = f"./{model}" if str(model).startswith("-") else str(model)
+        shared = [*_words(types | {"part": part, "plugin": plugin}), *["--synth"] * synth, "--alone"]
+        sources = [read_onnx(model).SerializeToString(), *(path.read_bytes() for path in plugin or [])]
+        origin, commands = [c4ml.__version__, *map(digest, sources)], {}
+        for steps in map(_noise, noise or noises):
+            for cycles in interval or intervals:
+                words = [*_words({"interval": cycles, "noise": steps}), *shared]
+                commands[folder / "points" / f"{digest(repr([origin, words]).encode())}.json"] = [
+                    "explore",
+                    name,
+                    *words,
+                ]
+        points, failures = {}, []
+        for path in commands:
+            with suppress(OSError, ValueError):
+                points[path] = json.loads(path.read_bytes())
+        if points:
+            say(f"Taking {len(points)} finished points from {folder}.")
+        waiting = [path for path in commands if path not in points]
+
+        def keep(index: int, done: Done) -> None:
+            if "error" in done.printed:
+                failures.append({"point": " ".join(commands[waiting[index]][2:6]), **done.printed})
+                say(f"Skipped {failures[-1]['point']}: {done.printed['error']}")
+            else:
+                points[waiting[index]] = done.printed
+                replace_file(waiting[index], json.dumps(done.printed).encode())
+
+        run_commands("Exploring", [commands[path] for path in waiting], jobs, scheduler, keep)
+        if not points:
+            kind = ToolError if failures[0]["exit_status"] == ToolError.exit_status else C4mlError
+            raise kind(f"no point could be measured: {failures[0]['error']}")
+        found = [points[path] for path in commands if path in points]
+        for point in found:
+            pins = {"interval": point["interval"], "noise": point["noise"], **options, "plugin": plugin}
+            point["build"] = shlex.join(["c4ml", "build", name, *_words(pins)])
+        front = exploration.front(found)
+        replace_file(svg, exploration.plot(front, synth).encode())
+    result = {"points": found, "front": front, "failures": failures, "synthesized": synth, "plot": str(svg)}
+    show(result | {"part": device and device.name, "best": exploration.fastest_that_fits(found)}, as_json, _print_front)

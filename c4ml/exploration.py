@@ -1,0 +1,82 @@
+"""The points of `c4ml explore`: which to try, what each costs, and which are worth having."""
+
+from collections.abc import Mapping, Sequence
+from math import log10
+from pathlib import Path
+from typing import Any
+
+import c4ml
+from c4ml.blocks.cost import HARD_CELL_LUTS
+from c4ml.emit.verilog import environment
+from c4ml.errors import IntervalError
+from c4ml.options import NOISE_STEPS
+from c4ml.synthesis.flow import synthesize
+from c4ml.synthesis.parts import Area, Part
+
+Point = dict[str, Any]
+_OCTAVES = range(-4, 5)  # around the default interval
+_NOISES = (NOISE_STEPS, 0.5, 2.0)
+
+
+def default_sweep(manifest: Mapping[str, Any]) -> tuple[list[int], list[float]]:
+    """From the default design. Noise buys nothing where everything is exact."""
+    intervals = {max(round(manifest["interval_cycles"] * 2.0**octave), 1) for octave in _OCTAVES}
+    exact = all(stretch["exact"] for stretch in manifest["stretches"])
+    return sorted(intervals, reverse=True), list(_NOISES[: 1 if exact else None])
+
+
+def measure(
+    model: Path, interval: int, noise: float, options: Mapping[str, Any], part: Part | None, synth: bool
+) -> Point:
+    """An interval that is out of reach gives way to the least that is not."""
+    try:
+        design = c4ml.compile(model, interval, noise=noise, **options)
+    except IntervalError as error:
+        design = c4ml.compile(model, interval := error.least, noise=noise, **options)
+    manifest = design.manifest
+    if synth:
+        area = Area(**synthesize(design._files, part.name if part else None, route=False).area)
+    else:
+        area = Area(**{key: sum(block[key] for block in manifest["blocks"]) for key in ("luts", "dsps", "rams")})
+    return {
+        "interval": interval,
+        "noise": noise,
+        **{key: manifest[key] for key in ("interval_cycles", "latency_cycles")},
+        **{key: getattr(area, key) for key in ("luts", "dsps", "rams")},
+        "area": area.luts + HARD_CELL_LUTS * (area.dsps + area.rams),
+        "fits": not part.shortages(area) if part else None,
+    }
+
+
+def front(points: Sequence[Point]) -> list[Point]:
+    """Those that no other matches in speed, area and accuracy at once."""
+    kept: list[Point] = []
+    for point in sorted(points, key=lambda p: (p["noise"], p["interval_cycles"], p["area"], p["interval"])):
+        if not any(all(other[key] <= point[key] for key in ("interval_cycles", "area")) for other in kept):
+            kept.append(point)
+    return kept
+
+
+def fastest_that_fits(points: Sequence[Point]) -> Point | None:
+    fitting = (point for point in points if point["fits"])
+    return min(fitting, key=lambda p: (p["interval_cycles"], p["noise"], p["area"]), default=None)
+
+
+def _log_axis(values: Sequence[float], start: int, end: int) -> tuple[list[float], dict[float, float]]:
+    """Where each value lies between two pixels, and where each tick does."""
+    low, high = min(values) / 1.6, max(values) * 1.6
+
+    def place(value: float) -> float:
+        return round(start + (end - start) * log10(value / low) / log10(high / low), 1)
+
+    ticks = (digit * 10.0**power for power in range(-6, 12) for digit in ((1,) if high > 1000 * low else (1, 2, 5)))
+    return list(map(place, values)), {tick: place(tick) for tick in ticks if low <= tick <= high}
+
+
+def plot(points: Sequence[Point], measured: bool) -> str:
+    """The front as an SVG file."""
+    xs, x_ticks = _log_axis([1e6 / point["interval_cycles"] for point in points], 90, 700)
+    ys, y_ticks = _log_axis([max(point["area"], 1) for point in points], 380, 20)
+    placed = [point | {"x": x, "y": y} for point, x, y in zip(points, xs, ys, strict=True)]
+    template = environment().get_template("front.svg.j2")
+    return template.render(points=placed, x_ticks=x_ticks, y_ticks=y_ticks, measured=measured)
