@@ -11,7 +11,7 @@ FUZZ_SEED ?= 1
 SEED ?= 0
 SIMULATORS ?= icarus verilator
 
-.PHONY: setup demo test test-torch test-explore formal examples regress docs lint fuzz bench clean
+.PHONY: setup demo test test-torch test-explore test-browser formal examples regress docs lint fuzz bench clean
 
 setup: .venv/installed
 	@"$(BIN)/python" scripts/install_tools.py
@@ -40,6 +40,9 @@ test-torch: setup .venv/installed-torch
 
 test-explore: setup
 	OPENBLAS_NUM_THREADS=1 "$(BIN)/pytest" -q -n auto --dist worksteal tests/explore
+
+test-browser: setup
+	"$(BIN)/pytest" -q -rs tests/browser
 
 formal: setup
 	"$(BIN)/pytest" -q -n auto --dist worksteal tests/formal

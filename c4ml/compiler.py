@@ -8,6 +8,7 @@ from onnx import ModelProto
 from qonnx.transformation.base import Transformation
 
 from c4ml.emit.manifest import make_manifest
+from c4ml.emit.report import REPORT, render_report
 from c4ml.emit.verilog import environment, render_verilog
 from c4ml.errors import C4mlError
 from c4ml.folder import MANIFEST, digest, npz_bytes, write_new_file
@@ -59,5 +60,6 @@ def compile_files(model: ModelProto, options: Options, observe: Observer | None 
     pages = {"README.md": "README.md.j2", f"{options.name}.core": "fusesoc.core.j2", "vivado.tcl": "vivado.tcl.j2"}
     for path, template in pages.items():
         files[path] = environment().get_template(template).render(manifest, data=data).encode()
+    files[REPORT] = render_report(manifest, graph)
     manifest["files"] = {path: digest(content) for path, content in sorted(files.items())}
     return {MANIFEST: (json.dumps(manifest, indent=1) + "\n").encode(), **files}

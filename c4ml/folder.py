@@ -20,6 +20,7 @@ import numpy as np
 
 from c4ml.arith.arrays import Array
 from c4ml.emit.manifest import FORMAT
+from c4ml.emit.report import REPORT, is_untouched_report
 from c4ml.errors import C4mlError
 from c4ml.files import remedy_for
 
@@ -103,7 +104,9 @@ def _replaceable(folder: Path, files: Mapping[str, bytes], dead: list[Path]) -> 
     present = [name for name in names if os.path.lexists(folder / name)]
     for name in present:
         path, known = folder / name, [digests.get(name) for digests in manifests]
-        if name != MANIFEST and not (path.is_file() and digest(path.read_bytes()) in known):
+        content = path.read_bytes() if path.is_file() else None
+        ours = content is not None and (digest(content) in known or (name == REPORT and is_untouched_report(content)))
+        if name != MANIFEST and not ours:
             raise C4mlError(f"{path} is yours or has been edited. Move it away, or choose another folder.")
     return present
 

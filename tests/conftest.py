@@ -4,8 +4,8 @@ import pytest
 
 from c4ml.extension.registry import LINKS, PLUGINS
 
-# The first two are slow, and have make targets of their own.
-collect_ignore = ["formal", "explore", *([] if find_spec("torch") else ["pytorch"])]
+# The first three are slow, and have make targets of their own.
+collect_ignore = ["formal", "explore", "browser", *([] if find_spec("torch") else ["pytorch"])]
 
 
 @pytest.fixture(autouse=True, scope="session")

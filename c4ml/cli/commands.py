@@ -64,6 +64,22 @@ def build(
         show(design.manifest | {"folder": str(output)}, as_json, print_design)
 
 
+def _update_report(folder: Path, design: "c4ml.Design", given: list[Any], report: Any) -> None:
+    """The verdict stands even if the page cannot be written."""
+    from c4ml.emit.report import REPORT, is_untouched_report, render_report
+    from c4ml.files import replace_file
+    from c4ml.verification.traces import traces
+
+    try:
+        if REPORT in design._files and not is_untouched_report(design._files[REPORT]):
+            raise C4mlError(f"{folder / REPORT} has been edited.")
+        if REPORT in design._files:
+            found = traces(design._files, design._graph, design._encode(given)[0] if given else None, report.seed)
+            replace_file(folder / REPORT, render_report(design.manifest, design._graph, report, found))
+    except C4mlError as error:
+        say(f"The report was left as it is: {error}")
+
+
 def _verify_one(path: Path, build_options: dict[str, Any], inputs: Path | None, waves: bool, **options: Any) -> Any:
     """The report, or the error, as `--json` prints it."""
     from c4ml.cli.datafiles import read_inputs
@@ -80,6 +96,8 @@ def _verify_one(path: Path, build_options: dict[str, Any], inputs: Path | None, 
         if not isinstance(error, HardwareError) or error.report is None:
             return {"error": str(error), "exit_status": error.exit_status}
         report = error.report
+    if not is_model:
+        _update_report(path, design, given, report)
     return {"passed": report.passed, **asdict(report)}
 
 

@@ -26,7 +26,7 @@ def _stimulus(graph: Graph, given: Mapping[str, Array] | None, seed: int) -> Sti
     return Stimulus(codes, np.concatenate([np.zeros(len(given[graph.inputs[0]]), bool), made.uniform]))
 
 
-def _source(files: Mapping[str, bytes]) -> onnx.ModelProto:
+def source_model(files: Mapping[str, bytes]) -> onnx.ModelProto:
     try:
         source = onnx.load_from_string(files["source.onnx"])
     except Exception:
@@ -35,7 +35,7 @@ def _source(files: Mapping[str, bytes]) -> onnx.ModelProto:
 
 
 def check_model(files: Mapping[str, bytes], graph: Graph, stimulus: Stimulus) -> Comparison:
-    return compare_with_model(_source(files), graph, stimulus)
+    return compare_with_model(source_model(files), graph, stimulus)
 
 
 def _explain(session: Session, graph: Graph, codes: Mapping[str, Array], test: str, failed: Outcome, seed: int) -> str:
@@ -56,7 +56,7 @@ def verify(
     seed: int,
     waves: Path | None,
 ) -> Report:
-    source, stimulus = _source(files), _stimulus(graph, given, seed)
+    source, stimulus = source_model(files), _stimulus(graph, given, seed)
     count = simulated_samples(graph) + (len(given[graph.inputs[0]]) if given else 0)
     codes, failures, saved = with_stray_bits(graph, stimulus.first(count), seed), list[str](), None
     with open_session(files, simulator, 2 * count) as session:

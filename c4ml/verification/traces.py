@@ -1,0 +1,34 @@
+"""The hardware's spectra and outputs beside the model's, for the report to plot."""
+
+from collections.abc import Mapping
+
+import numpy as np
+
+from c4ml.arith.arrays import Array
+from c4ml.emit.report import Trace
+from c4ml.emit.verilog import ports_of
+from c4ml.graph import Graph
+from c4ml.verification.agreement import checkpoints
+from c4ml.verification.reference import Reference
+from c4ml.verification.stimulus import evaluate_in_batches, make_stimulus
+from c4ml.verification.verify import source_model
+
+_MOST_VALUES = 512
+
+
+def traces(files: Mapping[str, bytes], graph: Graph, given: Mapping[str, Array] | None, seed: int) -> list[Trace]:
+    """For the first sample that is given, or else a random one."""
+    if given is None:
+        made = make_stimulus(graph, seed, 12)
+        given = {name: codes[made.uniform] for name, codes in made.codes.items()}
+    sample = {name: codes[:1] for name, codes in given.items()}
+    reference, points, found = Reference(source_model(files)), checkpoints(graph), []
+    ports = zip(graph.inputs, ports_of(graph)[0], strict=True)
+    model = reference.run({name: sample[name][0] * port.scale + port.offset for name, port in ports}, {}, {})
+    codes = evaluate_in_batches(graph, sample, [node.output for node, _ in points.values()])
+    for name, (node, op) in points.items():
+        if (spectrum := reference.spectrum_behind(name)) or name in graph.outputs:
+            pair = codes[node.output][0] * op.scale + op.offset, model[name]
+            built = (np.delete(np.ravel(values).astype(float), graph.unused.get(name, [])) for values in pair)
+            found.append(Trace(name, "Spectrum" if spectrum else "Output", *(v[:_MOST_VALUES] for v in built)))
+    return found
