@@ -69,7 +69,7 @@ def test_a_design_that_hangs_is_traced_to_the_block_that_stops(tmp_path):
         ("top_m_axis.v", "assign in_ready = out_ready;", "assign in_ready = 1'b1;", "test stalls"),
         ("top_m_axis.v", "assign out_last = beat_last;", "assign out_last = 1'b1;", "tlast came after 1 beats"),
         ("top_m_axis.v", "assign out_valid = in_valid;", "assign out_valid = in_valid && out_ready;", "no tvalid rose"),
-        ("top_m_axis.v", r"beat;([\s\S]*)!resetn \|\|", r"beat = 0;\1", "test reset_in_mid_stream"),
+        ("top_m_axis.v", r"beat;([\s\S]*?)!resetn", r"beat = 0;\g<1>1'b0", "test reset_in_mid_stream"),
         ("../manifest.json", r'"latency_cycles": \d+', '"latency_cycles": 200', "the manifest says 200"),
     ],
     ids=["ignores tready", "wrong tlast", "waits for tready", "keeps old data", "wrong latency"],
