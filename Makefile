@@ -11,7 +11,7 @@ FUZZ_SEED ?= 1
 SEED ?= 0
 SIMULATORS ?= icarus verilator
 
-.PHONY: setup demo test test-torch test-explore test-browser formal examples regress docs lint fuzz bench clean
+.PHONY: setup demo test test-synthesis test-torch test-explore test-browser formal examples regress docs lint fuzz bench clean
 
 setup: .venv/installed
 	@"$(BIN)/python" scripts/install_tools.py
@@ -33,7 +33,10 @@ demo: setup
 	"$(BIN)/c4ml" run build/sounds examples/hum.wav examples/whistle.wav examples/chirp.wav examples/rattle.wav
 
 test: setup
-	OPENBLAS_NUM_THREADS=1 "$(BIN)/pytest" -q -n auto --dist worksteal --ignore tests/pytorch
+	OPENBLAS_NUM_THREADS=1 "$(BIN)/pytest" -q -n auto --dist worksteal --ignore tests/pytorch --ignore tests/test_synthesis.py
+
+test-synthesis: setup
+	OPENBLAS_NUM_THREADS=1 "$(BIN)/pytest" -q -n auto --dist worksteal tests/test_synthesis.py
 
 test-torch: setup .venv/installed-torch
 	OPENBLAS_NUM_THREADS=1 OMP_NUM_THREADS=1 "$(BIN)/pytest" -q -n auto --dist worksteal tests/pytorch

@@ -82,15 +82,15 @@ def real_signal(site: Site, half: Tensor, points: int) -> Tensor:
 
 
 def short_time_spectrum(site: Site, x: Tensor, window: Array, size: int, hop: int, one_sided: bool = True) -> Tensor:
-    """[..., time, parts] to [..., frames, bins, 2]. A window shorter than `size` is followed by zeros."""
-    if hop < 1 or not len(window) <= size <= x.shape[-2]:
+    """[..., time, parts] to [..., frames, bins, 2]."""
+    if hop < 1 or not len(window) == size <= x.shape[-2]:
         raise UnsupportedError(
             f"it has a hop of {hop}, a window of {len(window)}, frames of {size} and a signal of {x.shape[-2]}. "
-            "Use a hop of at least 1, and make none of the other three longer than the next"
+            "Use a hop of at least 1, a window as long as a frame, and a signal of at least one"
         )
     times = np.add.outer(np.arange(0, x.shape[-2] - size + 1, hop), np.arange(size))
     frames = site.move(x, lambda array: array[..., times, :])
-    return spectrum(site, site.affine(frames, np.pad(window, (0, size - len(window)))[:, None]), one_sided)
+    return spectrum(site, site.affine(frames, window[:, None]), one_sided)
 
 
 def _complex_operand(site: Site) -> Tensor:
