@@ -36,7 +36,8 @@ def compare_cores() -> None:
     for points, real, interval in CORES:
         design = c4ml.compile(transform(points, real), interval, "xc7")
         timing = (design.manifest[key] for key in ("interval_cycles", "latency_cycles"))
-        print("", points, "real" if real else "complex", interval, *timing, *area_of(design).values(), "", sep=" | ")
+        cells = points, "real" if real else "complex", interval, *timing, *area_of(design).values()
+        print(f"| {' | '.join(map(str, cells))} |")
 
 
 def rms_error(design: c4ml.Design, points: int) -> float:
@@ -58,10 +59,10 @@ def plot_error_against_area() -> None:
             print(f"{points} points, noise {noise}: area {area}, error {error:.3f} steps")
             axes.annotate(str(noise or "default"), (area, error), (6, 4), textcoords="offset points", fontsize=8)
     axes.axhline(12**-0.5, color="grey", linestyle=":", label="the output's own rounding")
-    axes.set(xlabel="LUTs + 200 for each DSP or RAMB18", ylabel="RMS error, output steps", yscale="log", xlim=(0, None))
+    axes.set(xlabel="LUTs + 200 for each DSP or RAMB18", ylabel="RMS error, output steps", yscale="log")
     axes.yaxis.set_major_formatter(ticker.FormatStrFormatter("%g"))
-    axes.margins(x=0.12)
-    axes.legend(title="labels give --noise")
+    axes.set_xlim(0, 1.08 * axes.get_xlim()[1])
+    axes.legend(title="labels give --noise", loc=(0.38, 0.25), fontsize=8, title_fontsize=8)
     figure.savefig(PLOT, metadata={"Date": None, "Creator": None})
 
 
