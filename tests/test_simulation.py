@@ -49,7 +49,12 @@ def test_several_ports_of_any_width_give_what_predict_gives(sim):
 @needs("icarus")
 def test_a_program_is_compiled_once_for_the_same_verilog(tmp_path, monkeypatch):
     programs, run = [], processes.run
-    monkeypatch.setattr(processes, "run", lambda command, *rest: programs.append(command[0]) or run(command, *rest))
+
+    def noting(command, *others, **keywords):
+        programs.append(command[0])
+        return run(command, *others, **keywords)
+
+    monkeypatch.setattr(processes, "run", noting)
     monkeypatch.setenv("C4ML_CACHE", str(tmp_path / "cache"))
     folder = built(tmp_path, mlp(), interval=200)
     (x,) = random_inputs(c4ml.load(folder))

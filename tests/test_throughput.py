@@ -64,7 +64,7 @@ def test_zero_weights_and_dead_neurons_cost_nothing():
 
 
 @needs_simulator
-@pytest.mark.parametrize("interval", [36, 400])
+@pytest.mark.parametrize("interval", [36, 120])
 def test_a_deep_skip_connection_keeps_its_throughput(interval):
     net = Net()
     y = x = net.input(1, 1, 6, 6, bits=3)
