@@ -25,6 +25,7 @@ def environment() -> Environment:
         trim_blocks=True,
         lstrip_blocks=True,
         keep_trailing_newline=True,
+        optimized=False,  # folding constants takes longer than a template rendered once can gain
     )
     helpers = ("literal", "extract", "extend_lanes", "hex_words", "wide_literal", "numbered", "plain_text")
     templates.globals |= {name: getattr(expressions, name) for name in helpers}
