@@ -12,7 +12,7 @@ from pathlib import Path
 import numpy as np
 
 import c4ml
-from c4ml.simulation.session import TESTS, open_session
+from c4ml.simulation.session import open_session
 from c4ml.verification.stimulus import bench_vectors, make_stimulus
 
 SAMPLES = 300
@@ -37,7 +37,7 @@ def main() -> None:
 
         def bench(samples: int) -> float:
             vectors = bench_vectors(graph, stimulus.first(samples))
-            return seconds(lambda: session.run(vectors, TESTS[:1]))
+            return seconds(lambda: session.run(vectors, session.tests[:1]))
 
         bench(1)  # builds
         times = {"cocotb bench, Verilator": (bench(MORE) - bench(FEW)) / (MORE - FEW) * SAMPLES}

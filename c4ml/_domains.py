@@ -13,6 +13,7 @@ OWN_OPS = {  # and their domains
     "FFTreal": "chisel4ml.preprocess",
     "lmfe": "chisel4ml.preprocess",
     "LogMelSpectrogram": "c4ml.ops",
+    "ISTFT": "c4ml.ops",
 }
 _REGISTRY = "qonnx.custom_op.registry"
 

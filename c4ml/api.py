@@ -19,7 +19,7 @@ from c4ml.folder import MANIFEST, read_folder, write_folder
 from c4ml.frontend.loading import load_model
 from c4ml.graph import Graph
 from c4ml.host import HostPort
-from c4ml.options import Tables, Types, read_options
+from c4ml.options import Hertz, Tables, Types, read_options
 from c4ml.simulation.direct import Simulation
 from c4ml.verification.report import Report
 from c4ml.verification.stimulus import evaluate_in_batches
@@ -54,7 +54,10 @@ class Design:
         write_folder(Path(folder), self._files)
 
     def predict(self, *inputs: ArrayLike) -> Any:
-        """The hardware's results by its bit-true NumPy model: an array, or a tuple of them for several outputs."""
+        """The hardware's results by its bit-true NumPy model: an array, or a tuple of them for several outputs.
+
+        For an endless stream, the samples are consecutive chunks, and each call begins at a reset.
+        """
         return self._apply(inputs, lambda codes: evaluate_in_batches(self._graph, codes, self._graph.outputs))
 
     def simulate(self, *inputs: ArrayLike, sim: str | None = None) -> Any:
@@ -108,10 +111,27 @@ def compile(
     config: PathLike | None = None,
     save_passes: PathLike | None = None,
     plugin: PathLike | Sequence[PathLike] | None = None,
+    stream: int | None = None,
+    time_axis: int | None = None,
+    sample_rate: Hertz = None,
+    clock: Hertz = None,
 ) -> Design:
     """Compile a path's model, an `onnx.ModelProto` or a wrapper's `.model`. The keywords are `c4ml build`'s options."""
     options = read_options(
-        interval, max_dsp, target, top_name(name, model), input_type, output_type, layers, ports, config, noise
+        interval=interval,
+        max_dsp=max_dsp,
+        target=target,
+        name=top_name(name, model),
+        input_type=input_type,
+        output_type=output_type,
+        layers=layers,
+        ports=ports,
+        config=config,
+        noise=noise,
+        stream=stream,
+        time_axis=time_axis,
+        sample_rate=sample_rate,
+        clock=clock,
     )
     for path in [plugin] if isinstance(plugin, str | os.PathLike) else plugin or []:
         plugins.load(path)

@@ -15,9 +15,10 @@ from c4ml.folder import MANIFEST, digest, npz_bytes, write_new_file
 from c4ml.graph import Graph
 from c4ml.options import Options
 from c4ml.passes.base import wrap
-from c4ml.passes.order import design_passes, model_passes
+from c4ml.passes.order import lowering_passes, model_passes, scheduling_passes
 from c4ml.resources import BENCH
 from c4ml.verification.stimulus import bench_vectors, make_stimulus, simulated_samples
+from c4ml.verification.windows import WINDOW, window_graph
 
 Observer = Callable[[str, ModelProto], None]
 
@@ -46,16 +47,21 @@ def _run(passes: list[Transformation], model: ModelProto, observe: Observer | No
 def compile_files(model: ModelProto, options: Options, observe: Observer | None = None) -> dict[str, bytes]:
     source = _run(model_passes(options), model, observe)
     files = {"source.onnx": source.SerializeToString()}
-    lowered = _run(design_passes(options, source), source, observe)
+    window = _run(lowering_passes(options, source), source, observe)
+    files |= {WINDOW: window.SerializeToString()} if options.stream else {}
+    lowered = _run(scheduling_passes(options), window, observe)
     files["lowered.onnx"] = lowered.SerializeToString()
 
     graph = Graph.from_model(lowered)
     rtl = render_verilog(graph, options.name, options.target)
-    manifest = make_manifest(graph, options.name, options.target, [path for path in rtl if path.endswith(".v")])
+    sources = [path for path in rtl if path.endswith(".v")]
+    manifest = make_manifest(graph, window_graph(files, graph), options.name, options.target, sources)
     files |= {path: text.encode() for path, text in rtl.items()}
     files |= {f"sim/{path.name}": path.read_bytes() for path in sorted(BENCH.glob("*.py"))}
     stimulus = make_stimulus(graph, seed=0, at_least=simulated_samples(graph))
-    files["sim/vectors.npz"] = npz_bytes(bench_vectors(graph, stimulus.first(min(simulated_samples(graph), 8))))
+    files["sim/vectors.npz"] = npz_bytes(
+        bench_vectors(graph, stimulus.first(min(simulated_samples(graph), graph.warmup + 8)))
+    )
     data = [path for path in rtl if path.endswith(".hex")]
     pages = {"README.md": "README.md.j2", f"{options.name}.core": "fusesoc.core.j2", "vivado.tcl": "vivado.tcl.j2"}
     for path, template in pages.items():

@@ -30,6 +30,14 @@ class IntervalError(C4mlError):
         self.least = least
 
 
+class HopError(C4mlError):
+    """The strides do not allow the hop. They allow the multiples of `least`."""
+
+    def __init__(self, message: str, least: int = 0) -> None:
+        super().__init__(message)
+        self.least = least
+
+
 class ToolError(C4mlError):
     """An outside tool is missing or failed."""
 

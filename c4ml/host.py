@@ -1,6 +1,6 @@
 """What the host does at a port, by the manifest alone: values to codes, and codes to and from beats."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from math import prod
 from typing import Any
 
@@ -11,6 +11,14 @@ from c4ml.arith.arrays import Array, ceil_div
 from c4ml.arith.rounding import Quantizer
 from c4ml.errors import C4mlError
 
+_MOST_CHANNELS = 8
+
+
+def channels_of(travelling_shape: Sequence[int]) -> int:
+    """Of a clip: a short innermost axis beside a longer one is taken for channels."""
+    sizes = [size for size in travelling_shape if size > 1]
+    return sizes[-1] if len(sizes) > 1 and sizes[-1] <= min(_MOST_CHANNELS, max(sizes[:-1]) - 1) else 1
+
 
 class HostPort:
     def __init__(self, entry: Mapping[str, Any]) -> None:
@@ -18,6 +26,7 @@ class HostPort:
         self.tensor: str = entry["tensor"]
         self.name: str = entry["port"]
         self.shape: tuple[int, ...] = tuple(entry["shape"])
+        self.time_axis: int | None = entry.get("time_axis")
         self.size = prod(self.shape)
         self.lanes, self.lane_bits = int(entry["lanes"]), int(entry["lane_bits"])
         self.beats, self.beat_bytes = ceil_div(self.size, self.lanes), ceil_div(self.lanes * self.lane_bits, 8)
@@ -56,6 +65,11 @@ class HostPort:
     @property
     def travelling_shape(self) -> tuple[int, ...]:
         return tuple(self.shape[axis - 1] for axis in self._axes[1:])
+
+    @property
+    def channels(self) -> int:
+        """The codes of one instant."""
+        return channels_of(self.travelling_shape) if self.time_axis is None else self.size // self.shape[self.time_axis]
 
     def to_stream(self, tensors: Array) -> Array:
         return tensors.transpose(self._axes).reshape(len(tensors), -1)

@@ -1,9 +1,11 @@
 """A build's options, checked once."""
 
 import os
+import re
 import tomllib
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, fields
+from decimal import Decimal
 from numbers import Integral, Real
 from pathlib import Path
 from typing import Any, TypeVar
@@ -13,8 +15,10 @@ from c4ml.errors import C4mlError
 from c4ml.frontend.datatypes import CodeType, parse_type
 
 Types = str | Sequence[str] | Mapping[str, str] | None
+Hertz = float | str | None
 Tables = Mapping[str, Mapping[str, Any]] | None
 ANY_TENSOR = ""  # the key of a type that names no tensor
+_MOST_AXES = 64
 NOISE_STEPS = 0.095  # RMS at a quantizer; Gaussian noise of this size changes 7.6 % of the codes
 
 
@@ -30,6 +34,16 @@ def _noise(steps: Any) -> float:
     if not isinstance(steps, Real) or isinstance(steps, bool) or not 2**-10 <= float(steps) <= 2**10:
         raise C4mlError(f"noise is {steps!r}. Give a number of steps from 0.001 to 1024; the default is {NOISE_STEPS}.")
     return float(steps)
+
+
+def _hertz(name: str, given: Any) -> float | None:
+    if given is None:
+        return None
+    found = re.fullmatch(r"(\d+\.?\d*(?:e[-+]?\d{1,3})?) ?([kmg]?)(?:hz)?", str(given).strip().lower(), re.ASCII)
+    hertz = float(Decimal(found[1]) * 1000 ** ["", "k", "m", "g"].index(found[2])) if found else 0.0
+    if not 1e-3 <= hertz <= 1e12:
+        raise C4mlError(f"{name} is {given!r}. Give a frequency in hertz, such as 16000, 44.1k, 50e6 or 50MHz.")
+    return hertz
 
 
 @dataclass(frozen=True)
@@ -109,9 +123,22 @@ class Options:
     layers: dict[str, LayerPin] = field(default_factory=dict)
     ports: dict[str, PortPin] = field(default_factory=dict)
     noise: float = NOISE_STEPS
+    stream: int | None = None
+    time_axis: int | None = None
+    sample_rate: float | None = None
+    clock: float | None = None
+
+    def __post_init__(self) -> None:
+        if (self.sample_rate is None) != (self.clock is None):
+            raise C4mlError("--sample-rate and --clock go together. Give both, or neither.")
+        if self.sample_rate and self.name == "overrun":
+            raise C4mlError("a design with a sample rate has a port named overrun. Give it another --name.")
+        if self.time_axis is not None and self.stream is None:
+            raise C4mlError("--time-axis is for an endless stream. Give --stream HOP with it.")
 
 
 def read_options(
+    *,
     interval: int | None,
     max_dsp: int | None,
     target: str,
@@ -122,6 +149,10 @@ def read_options(
     ports: Tables,
     config: str | os.PathLike[str] | None,
     noise: float | None,
+    stream: int | None,
+    time_axis: int | None,
+    sample_rate: Hertz,
+    clock: Hertz,
 ) -> Options:
     if target not in DSP_SHAPES:
         raise C4mlError(f"the target {target!r} is unknown. Use one of {', '.join(DSP_SHAPES)}.")
@@ -136,6 +167,10 @@ def read_options(
         _pins(LayerPin, "layers", from_file.get("layers", {}), layers or {}),
         _pins(PortPin, "ports", from_file.get("ports", {}), ports or {}),
         _noise(noise),
+        _whole("stream", stream, 1),
+        _whole("time_axis", time_axis, -_MOST_AXES),
+        _hertz("sample_rate", sample_rate),
+        _hertz("clock", clock),
     )
 
 

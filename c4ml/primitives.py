@@ -9,8 +9,9 @@ from typing import ClassVar
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 
-from c4ml.arith.arrays import Array
+from c4ml.arith.arrays import Array, overlap_add
 from c4ml.arith.functions import FUNCTIONS, count_thresholds
+from c4ml.arith.lattice import find_unit
 from c4ml.arith.rounding import Quantizer
 from c4ml.graph import Operation, custom_ops
 
@@ -18,6 +19,23 @@ from c4ml.graph import Operation, custom_ops
 @dataclass(frozen=True, eq=False, kw_only=True)
 class Primitive(Operation):
     domain: ClassVar[str] = __name__
+    elementwise: ClassVar[bool] = False  # whether a result comes from the elements in its own place alone
+    row_axes: ClassVar[int] = 0  # the last axes of its input, along which it mixes the elements
+
+    @property
+    def is_monotone(self) -> bool:
+        """Whether its results at the least and at the greatest inputs are its limits."""
+        return True
+
+    @property
+    def adds_noise(self) -> bool:
+        """Whether its hardware is approximate."""
+        return False
+
+    @property
+    def decides(self) -> bool:
+        """Whether it turns a small error into none or a whole step."""
+        return False
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
@@ -43,6 +61,8 @@ class Move(Primitive):
 
 @dataclass(frozen=True, eq=False, kw_only=True)
 class Affine(Primitive):
+    elementwise = True
+
     gain: Array
     bias: Array
 
@@ -55,8 +75,18 @@ class Affine(Primitive):
 class Pointwise(Primitive):
     """A function of the inputs, which have one shape, and then of `constant` unless that is empty."""
 
+    elementwise = True
+
     function: str
     constant: Array
+
+    @property
+    def adds_noise(self) -> bool:
+        return FUNCTIONS[self.function].kind == "smooth" and self.function not in ("square", "mul")
+
+    @property
+    def decides(self) -> bool:
+        return FUNCTIONS[self.function].kind == "integer"
 
     def evaluate(self, *inputs: Array) -> Array:
         return FUNCTIONS[self.function](*inputs, *([self.constant] if self.constant.size else []))
@@ -64,6 +94,8 @@ class Pointwise(Primitive):
 
 @dataclass(frozen=True, eq=False, kw_only=True)
 class CountThresholds(Primitive):
+    elementwise = decides = True
+
     rows: Array
     thresholds: Array
 
@@ -74,6 +106,8 @@ class CountThresholds(Primitive):
 @dataclass(frozen=True, eq=False, kw_only=True)
 class Quantize(Primitive):
     """The code of `x * gain + bias`. An `Affine` after it gives the value that the code stands for."""
+
+    elementwise = decides = True
 
     gain: Array
     bias: Array
@@ -93,7 +127,13 @@ class Quantize(Primitive):
 class Matrix(Primitive):
     """[..., groups, K] times weights [groups, K, N] gives [..., groups, N]."""
 
+    row_axes = 1
+
     weights: Array
+
+    @property
+    def adds_noise(self) -> bool:
+        return find_unit(self.weights[0, :, 0]) is None
 
     def evaluate(self, *inputs: Array) -> Array:
         rows = inputs[0].reshape(-1, *self.weights.shape[:2]).swapaxes(0, 1)
@@ -121,7 +161,17 @@ class Slide(Primitive):
 class Reduce(Primitive):
     """Removes the last axis by `sum`, `max` or `argmax`, or by `argmax_last`, which prefers the last of equals."""
 
+    row_axes = 1
+
     function: str
+
+    @property
+    def decides(self) -> bool:
+        return self.function.startswith("argmax")
+
+    @property
+    def is_monotone(self) -> bool:
+        return not self.decides
 
     def evaluate(self, *inputs: Array) -> Array:
         if self.function == "argmax_last":
@@ -136,6 +186,8 @@ def _complex(parts: Array) -> Array:
 @dataclass(frozen=True, eq=False, kw_only=True)
 class Fourier(Primitive):
     """The DFT of [..., N, parts] as [..., N, 2], never normalised. One part is a real number, and two a complex one."""
+
+    row_axes, is_monotone, adds_noise = 2, False, True
 
     inverse: bool = False
 
@@ -159,6 +211,8 @@ class RealFourier(Fourier):
 class Magnitude(Primitive):
     """Of the complex number whose parts are the two inputs."""
 
+    elementwise, is_monotone, adds_noise = True, False, True
+
     def evaluate(self, *inputs: Array) -> Array:
         return np.hypot(*inputs)
 
@@ -167,6 +221,8 @@ class Magnitude(Primitive):
 class Angle(Primitive):
     """`signs * atan2(|y|, |x|) + offsets` of the inputs x and y. The tables go by the signs of x and of y, from -1."""
 
+    elementwise, is_monotone, adds_noise = True, False, True
+
     signs: Array
     offsets: Array
 
@@ -174,6 +230,18 @@ class Angle(Primitive):
         x, y = inputs
         sector = tuple(1 + (part > 0).astype(int) - (part < 0) for part in inputs)
         return self.signs[sector] * np.arctan2(np.abs(y), np.abs(x)) + self.offsets[sector]
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class OverlapAdd(Primitive):
+    """Adds up [..., frames, N], each `hop` later than the last. Gives [..., frames, hop], without the last's tail."""
+
+    row_axes, adds_noise = 1, True  # the window ahead of it is rounded to one scale
+
+    hop: int
+
+    def evaluate(self, *inputs: Array) -> Array:
+        return overlap_add(inputs[0], self.hop)
 
 
 custom_op = custom_ops(__name__)

@@ -14,7 +14,7 @@ import cocotb
 import numpy as np
 from cocotb.clock import Clock
 from cocotb.simtime import get_sim_time
-from cocotb.triggers import First, RisingEdge, Timer
+from cocotb.triggers import FallingEdge, First, RisingEdge, Timer
 from streams import Port, check_handshake, pauses, record_stream, sink, source
 
 MANIFEST = json.loads(Path("manifest.json").read_text())
@@ -22,9 +22,11 @@ SETTINGS = json.loads(os.environ["C4ML_BENCH"])
 VECTORS = dict(np.load(SETTINGS["vectors"]))
 LATENCY, INTERVAL = MANIFEST["latency_cycles"], MANIFEST["interval_cycles"]
 SAMPLES = len(VECTORS[MANIFEST["inputs"][0]["port"]])
-STALLED_SAMPLES = min(SAMPLES, max(2, 4000 // INTERVAL))
+WARMUP = MANIFEST.get("warmup", 0)
+STALLED_SAMPLES = min(SAMPLES, max(2, 4000 // INTERVAL) + min(WARMUP, 100_000 // INTERVAL))
 SPELL = min(max(INTERVAL // 2, 8), 600)
 PERIOD_NS = 10
+PATIENCE = 100 * (LATENCY + INTERVAL) + 100_000  # clocks in which any design fills up
 
 
 def cycle() -> int:
@@ -77,17 +79,37 @@ class Bench:
             for sample in samples:
                 port.driver.send_nowait(port.words(VECTORS[port.name][sample]))
 
+    async def send_steadily(self, port: Port, samples: int, period: float) -> int:
+        """Each beat is offered for one clock, whatever tready says. Gives the clock of the first inference's last."""
+        instants, began, end = MANIFEST["samples"], cycle(), 0
+        words = [word for sample in range(samples) for word in port.words(VECTORS[port.name][sample])]
+        for beat, word in enumerate(words):
+            if (idle := began + int(beat * instants // port.beats * period / instants) - cycle()) > 0:
+                port.bus.tvalid.value = 0
+                await self.wait(idle)
+            port.bus.tvalid.value, port.bus.tdata.value = 1, word
+            await RisingEdge(self.dut.aclk)
+            if port.bus.tready.value != 1:
+                self.faults.append(f"{port.name}_tready was low at beat {beat} of a steady source")
+            end = cycle() if beat < port.beats else end
+        port.bus.tvalid.value = 0
+        return end
+
     async def _collect(self, port: Port) -> None:
         while True:
             frame = await port.driver.recv()
             self.received[port.name].append(list(frame.tdata))
             self.ends[port.name].append(cycle())
 
+    def listen(self) -> None:
+        for port in self.sinks:
+            if port.name not in self.received:
+                self.received[port.name], self.ends[port.name] = [], []
+                cocotb.start_soon(self._collect(port))
+
     async def expect(self, samples: int, slowdown: int) -> None:
         """Wait for the results, and then long enough to see any that should not come."""
-        for port in self.sinks:
-            self.received[port.name], self.ends[port.name] = [], []
-            cocotb.start_soon(self._collect(port))
+        self.listen()
         patience, began = slowdown * (LATENCY + INTERVAL + 8 * SPELL), cycle()
         while late := [port for port in self.sinks if len(self.received[port.name]) < samples]:
             if cycle() - max([began, *(ends[-1] for ends in self.ends.values() if ends)]) > patience:
@@ -125,6 +147,11 @@ async def running(dut: Any, test: str) -> AsyncIterator[Bench]:
         report = {"faults": bench.faults[:8], "received": received, "watched": bench.watched, **bench.timing}
         Path(SETTINGS["reports"], f"{test}.json").write_text(json.dumps(report))
     assert not bench.faults, bench.faults[0]
+
+
+def paced_test(test: Any) -> Any:
+    """Only for a design that was built for a sample rate."""
+    return cocotb.test()(test) if "sample_rate" in MANIFEST else None
 
 
 @cocotb.test()
@@ -183,3 +210,49 @@ async def reset_in_mid_stream(dut: Any) -> None:
         bench.stall("reset")
         bench.send(range(samples := (STALLED_SAMPLES + 1) // 2))
         await bench.expect(samples, slowdown=16)
+
+
+@paced_test
+async def steady_source(dut: Any) -> None:
+    """Evenly spaced samples never see tready low. A period too long to simulate is shortened, which is harder."""
+    async with running(dut, "steady_source") as bench:
+        real, tested = (
+            MANIFEST["samples"] * MANIFEST["clock"] / MANIFEST["sample_rate"],
+            MANIFEST["tested_period_cycles"],
+        )
+        period, samples = real if real < tested + 1 else tested, min(SAMPLES, max(6, 1_000_000 // tested))
+        await bench.wait(2)  # until the sources' own drivers are idle
+        bench.listen()
+        senders = [cocotb.start_soon(bench.send_steadily(port, samples, period)) for port in bench.sources]
+        last_beat = max([await sender for sender in senders])
+        await bench.expect(samples, slowdown=2)
+        if dut.overrun.value != 0 and not bench.faults:
+            bench.faults.append("overrun is high, and no beat was lost")
+        if SETTINGS["check_timing"] and period == real and not bench.faults:
+            measured = max(ends[0] for ends in bench.ends.values()) - last_beat
+            if measured > 1.1 * (promised := MANIFEST["latency_us"] * MANIFEST["clock"] / 1e6) + 4:
+                bench.faults.append(f"a result comes {measured} cycles after its last sample, not {promised:.0f}")
+
+
+@paced_test
+async def overrun(dut: Any) -> None:
+    """With the outputs held up, the pin rises at the first beat that is not taken, and stays high until a reset."""
+    async with running(dut, "overrun") as bench:
+        for port in bench.sinks:
+            port.driver.pause = True
+        await bench.wait(2)
+        for port in bench.sources:
+            port.bus.tvalid.value, port.bus.tdata.value = 1, 0
+        await First(*(FallingEdge(port.bus.tready) for port in bench.sources), Timer(PATIENCE * PERIOD_NS, "ns"))
+        await RisingEdge(dut.aclk)
+        seen = [dut.overrun.value]
+        for port in bench.sources:
+            port.bus.tvalid.value = 0
+        for port in bench.sinks:
+            port.driver.pause = False
+        await bench.wait(min(LATENCY, 2000) + 8)
+        seen.append(dut.overrun.value)
+        await bench.reset()
+        await bench.wait(1)
+        if (levels := [str(level) for level in (*seen, dut.overrun.value)]) != ["0", "1", "0"]:
+            bench.faults.append(f"overrun was {', '.join(levels)} before a loss, after it and after a reset")

@@ -9,9 +9,8 @@ from qonnx.core.modelwrapper import ModelWrapper
 from qonnx.core.onnx_exec import execute_onnx
 from qonnx.transformation.infer_shapes import InferShapes
 
+import c4ml
 from c4ml.simulation.tools import find_tool
-from c4ml.verification.agreement import samples_for_statistics
-from c4ml.verification.stimulus import make_stimulus
 from c4ml.verification.verify import check_model
 
 TOOLS = {name: find_tool(name) for name in ("icarus", "verilator", "yosys")}
@@ -34,9 +33,7 @@ def blocks(design, kind):
 
 
 def check_numpy(design):
-    """The half of `verify` that needs no simulator."""
-    graph = design._graph
-    comparison = check_model(design._files, graph, make_stimulus(graph, 0, samples_for_statistics(graph)))
+    comparison = check_model(design._files, design._graph)
     assert not comparison.failures, comparison.failures
     return comparison
 
@@ -75,3 +72,22 @@ def check_equals_qonnx(model, design, samples=6):
     got = got[0] if isinstance(got, tuple) else got
     assert np.ptp(expected) > 0
     np.testing.assert_allclose(got.reshape(expected.shape), expected, rtol=0, atol=2e-5 * np.abs(expected).max())
+
+
+def check_equals_windows(model, design, extra=5, run=None):
+    """After the warm-up, an endless design gives what the design without `stream` gives for each window."""
+    manifest = design.manifest
+    whole, hop, length = c4ml.compile(model, manifest["window_interval_cycles"]), manifest["stream"], manifest["window"]
+    chunks, ends = (
+        random_inputs(design, manifest["warmup"] + extra),
+        range(manifest["warmup"], manifest["warmup"] + extra),
+    )
+    windows = []
+    for port, given in zip(manifest["inputs"], chunks, strict=True):
+        signal = np.concatenate(given, port["time_axis"])
+        windows.append([signal.take(range((k + 1) * hop - length, (k + 1) * hop), port["time_axis"]) for k in ends])
+    results = [y if isinstance(y, tuple) else (y,) for y in ((run or design.predict)(*chunks), whole.predict(*windows))]
+    for port, got, due in zip(manifest["outputs"], *results, strict=True):
+        if (axis := port.get("time_axis")) is not None:
+            due = due.take(range(-port["shape"][axis], 0), axis + 1)
+        np.testing.assert_array_equal(got[manifest["warmup"] :], due)

@@ -13,6 +13,7 @@ DOMAINS = {
     **dict.fromkeys(["Im2Col", "MaxPoolNHWC", "QuantAvgPool2d"], QONNX),
     **dict.fromkeys(["FFTreal", "lmfe"], "chisel4ml.preprocess"),
     "FFT_c4ml": "chisel4ml",
+    "ISTFT": "c4ml.ops",
 }
 
 

@@ -13,8 +13,9 @@ from test_cli import c4ml_command
 import c4ml
 from c4ml.arith.fft_plan import plan_pipeline
 from c4ml.errors import HardwareError
+from c4ml.verification.agreement import compare_with_model
 from c4ml.verification.stimulus import make_stimulus
-from c4ml.verification.verify import check_model
+from c4ml.verification.verify import source_model
 
 pytestmark = needs_simulator
 
@@ -82,7 +83,7 @@ def test_protocol_faults_are_found(tmp_path, file, pattern, replacement, message
 
 def model_failures(design, source):
     files = design._files | {"source.onnx": source.SerializeToString()}
-    return check_model(files, design._graph, make_stimulus(design._graph, 0, 200)).failures
+    return compare_with_model(source_model(files), design._graph, make_stimulus(design._graph, 0, 200)).failures
 
 
 def test_the_wrong_tie_rule_is_not_excused_as_a_rounding_edge():

@@ -1,7 +1,7 @@
 """Array types, and the regularities that hardware exploits: constant axes and periods."""
 
 from functools import cache
-from math import isqrt
+from math import gcd, isqrt
 from typing import Any
 
 import numpy as np
@@ -41,6 +41,15 @@ def one_period(values: Array) -> Array:
     return values[:length]
 
 
+def periodic_rows(index: Array, size: int) -> Array:
+    """[periods, any]: the index, cut into as many rows as repeat one pattern on successive parts of the stream."""
+    for periods in reversed(divisors(gcd(size, len(index)))):
+        rows, starts = index.reshape(periods, -1), np.arange(0, size, size // periods)[:, None]
+        if rows[0].max() < size // periods and np.array_equal(rows, np.where(rows[0] < 0, -1, rows[0] + starts)):
+            break
+    return rows
+
+
 def number_rows(table: Array) -> tuple[Array, Array]:
     """Number a table's distinct rows as they first appear. Gives each row's number, and each number's first row."""
     rows = np.ascontiguousarray(table + 0)  # adding zero turns -0.0 into 0.0
@@ -56,6 +65,15 @@ def piece_of(edges: Array, channels: Array, inputs: Array) -> Array:
         trial = np.minimum(found + (1 << bit), edges.shape[1])
         found = np.where(inputs >= edges[channels, trial - 1], trial, found)
     return found
+
+
+def overlap_add(frames: Array, hop: int) -> Array:
+    """[..., frames, N] to [..., frames, hop]: each frame's start, plus what the earlier ones leave there."""
+    total = frames[..., :hop].copy()
+    for age in range(1, ceil_div(frames.shape[-1], hop)):
+        part = frames[..., :-age, age * hop : (age + 1) * hop]
+        total[..., age:, : part.shape[-1]] += part
+    return total
 
 
 def bit_reversal(size: int) -> Array:

@@ -2,12 +2,12 @@
 
 from abc import abstractmethod
 from collections.abc import Collection, Iterator
-from dataclasses import dataclass
-from typing import ClassVar
+from dataclasses import dataclass, replace
+from typing import ClassVar, Self
 
 from onnx import TensorProto
 
-from c4ml.arith.arrays import ceil_div
+from c4ml.arith.arrays import Array, ceil_div
 from c4ml.blocks.cost import Cost
 from c4ml.blocks.stream import Format, Layout, Timing
 from c4ml.graph import Operation
@@ -65,6 +65,20 @@ class Block(Lowered):
     def foldings(self, interval: int, neighbours: Collection[Layout]) -> Iterator["Block"]:
         """Blocks with the same function that may meet the interval. The fastest there is must be among them."""
         yield self
+
+    @property
+    def slices(self) -> int:
+        """The most equal parts into which its streams divide, so that each of the result comes from its own alone."""
+        return 1
+
+    def treats_alike(self, shift: int) -> Array | bool:
+        """For each slice that has one `shift` after it, whether the two get the same function."""
+        return True
+
+    def sliced(self, part: range) -> Self:
+        """The block that computes only these slices."""
+        *takes, gives = (s._replace(size=s.size // self.slices * len(part)) for s in (*self.takes, self.gives))
+        return replace(self, takes=tuple(takes), gives=gives)
 
     @property
     def in_widths(self) -> list[int]:

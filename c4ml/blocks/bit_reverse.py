@@ -8,10 +8,9 @@ import numpy as np
 
 from c4ml.arith.arrays import Array, bit_reversal, ceil_div
 from c4ml.blocks.base import Block
-from c4ml.blocks.cost import Cost, Memory
+from c4ml.blocks.cost import MOST_LUT_WORDS, Cost, Memory
 from c4ml.blocks.mover import Mover
 from c4ml.blocks.permute import permutes
-from c4ml.blocks.rotation import MOST_LUT_WORDS
 from c4ml.blocks.shuffle import shuffles
 from c4ml.blocks.stream import Layout, Timing
 

@@ -7,6 +7,7 @@ from typing import NamedTuple
 from c4ml.arith.arrays import ceil_div
 
 HARD_CELL_LUTS = 200  # a DSP or an 18-kbit RAM
+MOST_LUT_WORDS = 64  # a longer memory may be a block RAM, which is too slow without a register after it
 _FLIP_FLOP_LUTS = 0.125  # to decide between foldings that are otherwise alike
 # The signed operands of one DSP, and the bits that each further DSP adds to an operand.
 DSP_SHAPES = {"generic": (25, 18, 17), "xc7": (25, 18, 17), "ecp5": (18, 18, 17), "ice40": (16, 16, 15)}
@@ -169,3 +170,9 @@ class Cost:
         luts += sum(m.sets * m.luts_for_one(target) - count * m.luts_saved(target) for m, count in placed)
         dsps = sum(count * m.dsps(target) for m, count in placed)
         return Estimate(round(luts), dsps, sum(memory.rams(target) for memory in self.memories))
+
+
+def total_cost(luts: float, *parts: Cost) -> Cost:
+    memories = tuple(memory for part in parts for memory in part.memories)
+    multipliers = tuple(entry for part in parts for entry in part.multipliers)
+    return Cost(luts + sum(part.luts for part in parts), memories, multipliers)

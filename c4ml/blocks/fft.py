@@ -11,9 +11,9 @@ import numpy as np
 from c4ml.arith.arrays import Array
 from c4ml.arith.fft import Pass, Stage, bin_order, size_stages, transform
 from c4ml.blocks.base import Block
-from c4ml.blocks.cost import Cost
+from c4ml.blocks.cost import Cost, total_cost
 from c4ml.blocks.fft_stages import Unit, share_out, unit_for
-from c4ml.blocks.rotation import LEAD, total_cost
+from c4ml.blocks.rotation import LEAD
 from c4ml.blocks.stream import Layout, Timing
 
 
@@ -40,6 +40,10 @@ class Transform(Block):
     @property
     def frames(self) -> int:
         return self.takes[0].size // (2 * self.points)
+
+    @property
+    def slices(self) -> int:
+        return self.frames
 
     @property
     def radices(self) -> list[int]:

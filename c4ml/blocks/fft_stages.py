@@ -9,8 +9,8 @@ from typing import ClassVar
 from c4ml.arith.arrays import Array
 from c4ml.arith.fft import Butterfly, Kernel, Stage
 from c4ml.arith.twiddles import Rotator
-from c4ml.blocks.cost import Cost, Memory, general_multipliers
-from c4ml.blocks.rotation import Rotation, rotations, total_cost
+from c4ml.blocks.cost import Cost, Memory, general_multipliers, total_cost
+from c4ml.blocks.rotation import Rotation, rotations
 
 
 @dataclass(frozen=True)

@@ -60,6 +60,10 @@ class Frames(Mover):
         picked = padded(self._positions, self.length, self.padding).reshape(-1, 1)
         return np.where(picked < 0, -1, picked * self.parts + np.arange(self.parts)).ravel()
 
+    def pads(self, codes: range) -> bool:
+        positions = np.repeat(self._positions, self.parts)[codes.start : codes.stop]
+        return bool(positions.min() < 0 or positions.max() >= self.length)
+
     @property
     def formula(self) -> str:
         return f"y[f, n] = x[{self.hop} * f + n - {self.before}] for n < {self.size}, with {self.padding} padding"

@@ -14,10 +14,10 @@ from c4ml.arith.fft import BINS, Pass, bin_order, small_dfts
 from c4ml.arith.fft_plan import ITERATIVE_DROP
 from c4ml.arith.twiddles import Rotator
 from c4ml.blocks.base import Block
-from c4ml.blocks.cost import Cost, Memory
+from c4ml.blocks.cost import Cost, Memory, total_cost
 from c4ml.blocks.fft import Transform
 from c4ml.blocks.fft_stages import Unit, share_out, unit_for
-from c4ml.blocks.rotation import LEAD, Rotation, total_cost
+from c4ml.blocks.rotation import LEAD, Rotation
 from c4ml.blocks.stream import Layout, Timing
 
 

@@ -5,11 +5,11 @@ from collections.abc import Collection, Iterator
 from dataclasses import dataclass, replace
 from functools import cached_property
 from math import lcm
-from typing import ClassVar
+from typing import ClassVar, Self
 
 import numpy as np
 
-from c4ml.arith.arrays import Array, ceil_div, divisors, number_rows
+from c4ml.arith.arrays import Array, ceil_div, divisors, number_rows, one_period
 from c4ml.arith.sequence import Sequence, fit_sequence
 from c4ml.blocks.base import Block
 from c4ml.blocks.stream import Layout, Timing
@@ -39,6 +39,10 @@ class Lanewise(Block):
     def cycles(self) -> int:
         return self.layout.beats(self.gives.size)
 
+    @property
+    def slices(self) -> int:
+        return self.gives.size
+
     def timing(self) -> Timing:
         return Timing.beat_for_beat(self.cycles, self.stages, len(self.takes))
 
@@ -58,6 +62,12 @@ class Requantizer(Lanewise):
     @property
     def channel_at(self) -> Array:
         return np.resize(self.channels, self.gives.size)
+
+    def treats_alike(self, shift: int) -> Array:
+        return self.channel_at[:-shift] == self.channel_at[shift:]
+
+    def sliced(self, part: range) -> Self:
+        return replace(super().sliced(part), channels=one_period(self.channel_at[part.start : part.stop]))
 
     @cached_property
     def _rows(self) -> tuple[Array, Array]:

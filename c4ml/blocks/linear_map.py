@@ -42,5 +42,9 @@ class LinearMap(Block):
         """How often an inference goes through all the groups."""
         return self.takes[0].size // (self.weights.shape[0] * self.weights.shape[1])
 
+    @property
+    def slices(self) -> int:
+        return self.passes
+
     def reshaped(self, shape: type[Shape], **folding: Any) -> Shape:
         return shape(**{field.name: getattr(self, field.name) for field in fields(LinearMap)}, **folding)

@@ -1,7 +1,8 @@
 """Blocks that only move codes."""
 
 from abc import abstractmethod
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from typing import Self
 
 import numpy as np
 
@@ -25,6 +26,17 @@ class Mover(Block):
         frames = [x.reshape(len(x) * self.periods, -1) for x in inputs]
         pool = np.concatenate([*frames, np.full((len(frames[0]), 1), self.fill)], axis=1)
         return pool[:, self.pattern].reshape(len(inputs[0]), -1)
+
+    @property
+    def slices(self) -> int:
+        return self.periods
+
+    def sliced(self, part: range) -> Self:
+        return replace(super().sliced(part), periods=len(part))
+
+    def pads(self, codes: range) -> bool:
+        """Whether any of these codes of a period is padding."""
+        return bool(self.pattern[codes.start : codes.stop].min() < 0)
 
     @property
     def unit(self) -> int:

@@ -6,6 +6,7 @@ from typing import ClassVar
 import numpy as np
 
 from c4ml.arith.arrays import Array, ceil_div
+from c4ml.arith.rounding import Quantizer
 from c4ml.blocks.base import Block
 from c4ml.blocks.cost import Cost
 from c4ml.blocks.stream import Layout, Timing
@@ -55,6 +56,12 @@ class InputPort(Port):
     @property
     def formula(self) -> str:
         return f"y = the low {self.gives.bits} bits of each lane of {self.name}" + ", clamped" * self.clamps
+
+    @property
+    def silence(self) -> Array:
+        """The codes for an input of zeros."""
+        codes = Quantizer(self.gives.low, self.gives.high, self.rounding)(-self.offset / self.scale)
+        return np.broadcast_to(codes.astype(np.int64), self.shape)
 
     @property
     def clamps(self) -> bool:

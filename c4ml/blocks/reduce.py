@@ -42,6 +42,10 @@ class Reduce(Block):
         return self.gives.size // self.inner
 
     @property
+    def slices(self) -> int:
+        return self.outer
+
+    @property
     def rounds(self) -> int:
         """The beats that feed one result."""
         return ceil_div(self.length, self.items)

@@ -9,8 +9,7 @@ from c4ml.arith.arrays import Array, is_power_of_two, piece_of
 from c4ml.arith.ranges import Range, widen
 from c4ml.arith.rounding import shift_round
 from c4ml.arith.sharing import count_digits
-from c4ml.blocks.cost import Cost, Memory, Multipliers, general_multipliers
-from c4ml.blocks.rotation import MOST_LUT_WORDS
+from c4ml.blocks.cost import MOST_LUT_WORDS, Cost, Memory, Multipliers, general_multipliers
 from c4ml.blocks.threshold import Search
 
 

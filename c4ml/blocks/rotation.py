@@ -9,10 +9,9 @@ import numpy as np
 from c4ml.arith.arrays import Array, is_power_of_two, one_period
 from c4ml.arith.sharing import count_digits
 from c4ml.arith.twiddles import Rotator, twiddles
-from c4ml.blocks.cost import Cost, Memory, general_multipliers
+from c4ml.blocks.cost import MOST_LUT_WORDS, Cost, Memory, general_multipliers
 
 LEAD = 2  # the clocks by which control runs ahead of data in an FFT, so that memories are read in time
-MOST_LUT_WORDS = 64
 _LEAST_RAM_WORDS = 200  # in LUTs, a table this long is dearer than a block RAM
 _RAM_WORDS = 512
 _MOST_TWIDDLES = 1024  # past this, an octant and its unfolding are smaller than a table of them all
@@ -99,9 +98,3 @@ def rotations(rotator: Rotator, lanes: int, multipliers: int) -> list[Rotation]:
         return [Rotation(rotator, exponents, span, 2)]
     beats = np.resize(rotator.exponents, lcm(len(rotator.exponents), lanes // 2)).reshape(-1, lanes // 2)
     return [Rotation(rotator, one_period(exponents), rotator.span, multipliers) for exponents in beats.T]
-
-
-def total_cost(luts: float, *parts: Cost) -> Cost:
-    memories = tuple(memory for part in parts for memory in part.memories)
-    multipliers = tuple(entry for part in parts for entry in part.multipliers)
-    return Cost(luts + sum(part.luts for part in parts), memories, multipliers)

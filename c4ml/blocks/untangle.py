@@ -10,8 +10,8 @@ from c4ml.arith.arrays import Array, ceil_div
 from c4ml.arith.sequence import Sequence, fit_sequence
 from c4ml.arith.twiddles import Rotator, rotated_size
 from c4ml.blocks.base import Block
-from c4ml.blocks.cost import Cost, Memory
-from c4ml.blocks.rotation import Rotation, rotations, total_cost
+from c4ml.blocks.cost import Cost, Memory, total_cost
+from c4ml.blocks.rotation import Rotation, rotations
 from c4ml.blocks.stream import Layout, Timing
 
 
@@ -45,6 +45,10 @@ class Untangle(Block):
     @property
     def frames(self) -> int:
         return self.takes[0].size // (2 * len(self.bins))
+
+    @property
+    def slices(self) -> int:
+        return self.frames
 
     @property
     def gain(self) -> int:

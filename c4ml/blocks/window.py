@@ -35,6 +35,7 @@ class Window(Mover):
     """[periods, length, inner] to [periods, outputs, inner, kernel]. The first and the last tap meet the input."""
 
     template: ClassVar[str] = "window"
+    endless: ClassVar[bool] = False
 
     length: int
     outputs: int
@@ -52,6 +53,15 @@ class Window(Mover):
     @property
     def inner_beats(self) -> int:
         return self.layout.beats(self.inner)
+
+    @property
+    def span(self) -> int:
+        return (self.kernel - 1) * self.dilation + 1
+
+    @property
+    def places(self) -> int:
+        """The outputs that it has to tell apart, to know which taps lie on padding."""
+        return self.outputs
 
     @property
     def _under_taps(self) -> Array:
@@ -105,20 +115,23 @@ class Window(Mover):
 
     def timing(self) -> Timing:
         beats = self.inner_beats
-        admits = np.arange(self.length * beats) - ((self.kernel - 1) * self.dilation - self.before) * beats
+        admits = np.arange(self.length * beats) - (self.span - 1 - self.before) * beats
         gives = np.add.outer(np.arange(self.outputs) * self.stride * beats, np.arange(beats)).ravel()
         return Timing(self._positions * beats, (np.maximum(admits, 0),), (admits,), gives, 1, 1).repeated(self.periods)
 
     def cost(self) -> Cost:
-        control = 1.5 * self.kernel * (self.kernel * self.line_beats).bit_length() + self.outputs.bit_length()
+        control = 1.5 * self.kernel * (self.kernel * self.line_beats).bit_length() + self.places.bit_length()
         lines = Memory(self.line_beats, self.in_widths[0], writable=True, copies=self.kernel - 1)
         pointers = fifo_cost(self.line_beats, 0).luts * (self.kernel - 1) * (self.line_beats > 1)
         return Cost(control + pointers, (lines,), registers=self.out_width)
 
-    def foldings(self, interval: int, neighbours: Collection[Layout]) -> Iterator[Block]:
+    def line_buffers(self, interval: int, neighbours: Collection[Layout]) -> Iterator[Block]:
         fastest = self.periods * self._positions
         layouts = {layout for layout in neighbours if self.inner % layout.row == 0}
         for row in (self.pixel, self.inner):
             layouts |= {Layout.of(row, lanes) for lanes in lane_counts(row, interval // (fastest * self.inner // row))}
         yield from (replace(self, layout=layout) for layout in sorted(layouts))
-        yield from shuffles(self, interval, needed=fastest > interval)
+
+    def foldings(self, interval: int, neighbours: Collection[Layout]) -> Iterator[Block]:
+        yield from self.line_buffers(interval, neighbours)
+        yield from shuffles(self, interval, needed=self.periods * self._positions > interval)

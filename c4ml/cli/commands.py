@@ -46,6 +46,10 @@ def build(
     noise: Annotated[
         float | None, Option(metavar="STEPS", help="Let FFTs and the like add this much noise, for less area.")
     ] = None,
+    stream: Annotated[int | None, Option(metavar="HOP", help="Take an endless input, HOP steps at a time.")] = None,
+    time_axis: Annotated[int | None, Option(metavar="AXIS", help="For --stream. By default, the last.")] = None,
+    sample_rate: Annotated[str | None, Option(metavar="HZ", help="Of a source that cannot pause, such as 16k.")] = None,
+    clock: Annotated[str | None, Option(metavar="HZ", help="For --sample-rate, such as 50M.")] = None,
     config: Annotated[Path | None, Option(metavar="FILE.toml", help="Pins for layers and ports.")] = None,
     save_passes: Annotated[Path | None, Option(metavar="DIR", help="Save the graph after each pass.")] = None,
     plugin: Plugins = None,
@@ -56,9 +60,10 @@ def build(
 
     with reporting(as_json):
         load_plugins(plugin)
-        numerics: dict[str, Any] = {"input_type": input_type, "output_type": output_type, "noise": noise}
+        options: dict[str, Any] = {"input_type": input_type, "output_type": output_type, "noise": noise}
+        options |= {"stream": stream, "time_axis": time_axis, "sample_rate": sample_rate, "clock": clock}
         design = c4ml.compile(
-            model, interval, target, max_dsp=max_dsp, name=name, config=config, save_passes=save_passes, **numerics
+            model, interval, target, max_dsp=max_dsp, name=name, config=config, save_passes=save_passes, **options
         )
         design.write(output)
         show(design.manifest | {"folder": str(output)}, as_json, print_design)

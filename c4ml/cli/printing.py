@@ -58,6 +58,12 @@ def print_design(manifest: dict[str, Any]) -> None:
         _line(f"{'Exact' if exact else 'Approximate'} up to: {nodes}")
     for note in manifest["notes"]:
         _line(f"Note: {note}")
+    if "stream" in manifest:
+        hop, window, warmup = (manifest[key] for key in ("stream", "window", "warmup"))
+        _line(f"Endless: a result for each {hop} steps, from the last {window}. The first {warmup} are warm-up.")
+    if "sample_rate" in manifest:
+        rates = f"At {manifest['sample_rate']:.10g} samples a second and {manifest['clock'] / 1e6:.10g} MHz"
+        _line(f"{rates}, the latency from the last sample to its result is {manifest['latency_us']:.6g} microseconds.")
     timing = f"latency {manifest['latency_cycles']} cycles, interval {manifest['interval_cycles']} cycles"
     _line(f"Wrote {manifest['top']} to {manifest['folder']}: {timing}.")
 

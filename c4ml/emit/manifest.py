@@ -8,6 +8,7 @@ from c4ml.blocks.checkpoint import Accuracy, Checkpoint
 from c4ml.blocks.ports import InputPort, Port
 from c4ml.emit.verilog import instance_name, ports_of
 from c4ml.graph import Graph
+from c4ml.graph.timebase import TimeAxis
 from c4ml.schedule.network import Network
 
 FORMAT = 1
@@ -17,7 +18,7 @@ def _numbers(values: Array) -> Any:
     return values.item() if values.size == 1 else values.tolist()
 
 
-def _port(tensor: str, port: Port) -> dict[str, Any]:
+def _port(tensor: str, port: Port, time: TimeAxis | None) -> dict[str, Any]:
     entry = {
         "tensor": tensor,
         "port": port.name,
@@ -32,7 +33,22 @@ def _port(tensor: str, port: Port) -> dict[str, Any]:
     }
     if isinstance(port, InputPort):
         entry |= {"min": port.gives.low, "max": port.gives.high, "rounding": port.rounding}
-    return entry
+    return entry | ({"time_axis": time.axis} if time else {})
+
+
+def _real_time(graph: Graph) -> dict[str, Any]:
+    entries: dict[str, Any] = {}
+    if time := graph.time_axes.get(graph.inputs[0]):
+        entries |= {"stream": time.hop, "window": time.length, "warmup": graph.warmup}
+    if pace := graph.pace:
+        entries |= {
+            "sample_rate": pace.sample_rate,
+            "clock": pace.clock,
+            "samples": pace.samples,
+            "latency_us": round(pace.latency * 1e6 / pace.clock, 6),
+            "tested_period_cycles": pace.tested_period,
+        }
+    return entries
 
 
 def _block(name: str, origin: str, block: Block, target: str) -> dict[str, Any]:
@@ -51,7 +67,7 @@ def _block(name: str, origin: str, block: Block, target: str) -> dict[str, Any]:
     }
 
 
-def make_manifest(graph: Graph, top: str, target: str, sources: list[str]) -> dict[str, Any]:
+def make_manifest(graph: Graph, window: Graph, top: str, target: str, sources: list[str]) -> dict[str, Any]:
     network, (inputs, outputs) = Network(graph), ports_of(graph)
     return {
         "format": FORMAT,
@@ -59,13 +75,15 @@ def make_manifest(graph: Graph, top: str, target: str, sources: list[str]) -> di
         "sources": sources,
         "latency_cycles": graph.latency,
         "interval_cycles": graph.interval,
-        "inputs": [_port(*pair) for pair in zip(graph.inputs, inputs, strict=True)],
-        "outputs": [_port(*pair) for pair in zip(graph.outputs, outputs, strict=True)],
+        "inputs": [_port(n, port, graph.time_axes.get(n)) for n, port in zip(graph.inputs, inputs, strict=True)],
+        "outputs": [_port(n, port, graph.time_axes.get(n)) for n, port in zip(graph.outputs, outputs, strict=True)],
+        **_real_time(graph),
+        **({"window_interval_cycles": window.interval} if graph.time_axes else {}),
         "target": target,
         "blocks": [_block(name, network.nodes[name].origin, block, target) for name, block in network.blocks.items()],
         "stretches": [
             {"tensor": node.op.tensor, "node": node.origin, "exact": node.op.accuracy < Accuracy.APPROXIMATE}
-            for node in graph.nodes
+            for node in window.nodes
             if isinstance(node.op, Checkpoint)
         ],
         "notes": graph.notes,

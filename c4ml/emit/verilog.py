@@ -106,6 +106,6 @@ def render_verilog(graph: Graph, top: str, target: str) -> dict[str, str]:
         module = renderer.module(block.template, f"{top}_{name}", block=block, origin=origin, target=target)
         instances.append(Instance(name, module, block, sources, len(network.out_of[tensor])))
     inputs, outputs = ports_of(graph)
-    timing = {"latency": graph.latency, "interval": graph.interval}
+    timing = {"latency": graph.latency, "interval": graph.interval, "pace": graph.pace}
     renderer.module("top", top, instances=instances, inputs=inputs, outputs=outputs, **timing)
     return dict(sorted(renderer.files.items()))

@@ -2,9 +2,9 @@
 
 import inspect
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Any, ClassVar, NamedTuple
+from typing import Any, ClassVar, NamedTuple, Self
 
 import numpy as np
 from jinja2 import TemplateSyntaxError, pass_context
@@ -105,6 +105,13 @@ class Plugged(Block):
     @property
     def out_layout(self) -> Layout:
         return Layout.of(self.streams[-1].row, self.streams[-1].lanes)
+
+    @property
+    def slices(self) -> int:
+        return self.rows
+
+    def sliced(self, part: range) -> Self:
+        return replace(super().sliced(part), rows=len(part))
 
     def timing(self) -> Timing:
         *takes, gives = np.split(self.beat_steps, np.cumsum([stream.beats for stream in self.streams[:-1]]))

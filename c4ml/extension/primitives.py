@@ -13,6 +13,7 @@ from c4ml.primitives import Primitive
 @dataclass(frozen=True, eq=False, kw_only=True)
 class Opaque(Primitive):
     domain: ClassVar[str] = DOMAIN
+    is_monotone = False
 
     call: str
 
@@ -28,7 +29,11 @@ class Opaque(Primitive):
 class OnElements(Opaque):
     """A function of each element of one tensor."""
 
+    elementwise = adds_noise = True
+
 
 @dataclass(frozen=True, eq=False, kw_only=True)
 class OnRows(Opaque):
     """A function of the last axis of its inputs, whose other axes are alike."""
+
+    row_axes = 1

@@ -124,13 +124,11 @@ class _Decomposer:
 
     def _check_ends(self) -> None:
         self.graph.remove_dead_nodes()
-        produced, read = self.graph.producers(), self.graph.consumers()
+        produced = self.graph.producers()
         for name in self.graph.outputs:
             if name not in produced or self.graph.outputs.count(name) > 1:
                 raise C4mlError(f"output {name!r} is a constant, an input or a repeat. Remove it from the outputs.")
-        for name in self.graph.inputs:
-            if not read[name]:
-                raise C4mlError(f"input {name!r} affects no output. Remove it from the model's inputs.")
+        self.graph.check_inputs_are_read()
 
 
 def decompose(model: ModelProto) -> Graph:

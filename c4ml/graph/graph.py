@@ -12,9 +12,11 @@ from onnx import ModelProto, TensorProto, ValueInfoProto, helper
 from c4ml.arith.arrays import Array
 from c4ml.errors import C4mlError, UnsupportedError
 from c4ml.graph.operation import Operation
+from c4ml.graph.timebase import Pace, TimeAxis
 
 Shape = tuple[int, ...]
 _PROPERTIES = ("notes", "quantized", "unused", "latency", "interval", "noise", "has_complex")
+_TIME_PROPERTIES = ("time_axes", "warmup", "pace")  # saved only where they are set
 
 
 @contextmanager
@@ -44,13 +46,18 @@ class Graph:
     shapes: dict[str, Shape] = field(default_factory=dict)
     notes: list[str] = field(default_factory=list)  # for the user
     quantized: list[str] = field(default_factory=list)  # the results of the model's quantizers, where `verify` judges
-    unused: dict[str, list[int]] = field(
-        default_factory=dict
-    )  # their elements that affect no output, and are not built
+    unused: dict[str, list[int]] = field(default_factory=dict)  # their elements that affect no output, and go unbuilt
     has_complex: bool = False  # if so, a last axis of 2 is taken for real and imaginary parts
     latency: int = 0
     interval: int = 0
     noise: float = 0.0  # in steps, what the approximate stretches were allowed
+    time_axes: dict[str, TimeAxis] = field(default_factory=dict)  # of an endless design's ports, by tensor
+    warmup: int = 0  # the inferences before one that its result can depend on
+    pace: Pace | None = None
+
+    def __post_init__(self) -> None:  # JSON turns tuples into lists
+        self.time_axes = {name: TimeAxis(*time) for name, time in self.time_axes.items()}
+        self.pace = self.pace and Pace(*self.pace)
 
     def new_tensor(self, stem: str, shape: Shape) -> str:
         name = next(name for count in range(len(self.shapes) + 1) if (name := f"{stem}{count}") not in self.shapes)
@@ -74,6 +81,10 @@ class Graph:
                 live.update(node.inputs)
         self.nodes = [node for node in self.nodes if node.output in live]
 
+    def check_inputs_are_read(self) -> None:
+        if unread := [name for name in self.inputs if not self.consumers()[name]]:
+            raise C4mlError(f"input {unread[0]!r} affects no output. Remove it from the model's inputs.")
+
     def evaluate(self, inputs: Mapping[str, Array]) -> dict[str, Array]:
         """Every tensor, for a batch of samples."""
         values = dict(inputs)
@@ -95,7 +106,8 @@ class Graph:
         for node in self.nodes:
             model.graph.node.append(node.op.to_node(node.inputs, node.output, node.output))
             model.graph.node[-1].doc_string = node.origin
-        helper.set_model_props(model, {name: json.dumps(getattr(self, name)) for name in _PROPERTIES})
+        saved = (*_PROPERTIES, *(name for name in _TIME_PROPERTIES if getattr(self, name)))
+        helper.set_model_props(model, {name: json.dumps(getattr(self, name)) for name in saved})
         return model
 
     @classmethod
@@ -109,4 +121,5 @@ class Graph:
             [Node(Operation.from_node(n), tuple(n.input), n.output[0], n.doc_string) for n in graph.node],
             {tensor.name: tuple(dim.dim_value for dim in tensor.type.tensor_type.shape.dim) for tensor in tensors},
             **{name: json.loads(properties[name]) for name in _PROPERTIES},
+            **{name: json.loads(properties[name]) for name in _TIME_PROPERTIES if name in properties},
         )

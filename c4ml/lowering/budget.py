@@ -6,11 +6,9 @@ from math import prod
 import numpy as np
 
 from c4ml.arith.arrays import Array, ceil_div
-from c4ml.arith.functions import FUNCTIONS, ROUNDINGS
-from c4ml.arith.lattice import find_unit
-from c4ml.extension.primitives import OnElements
+from c4ml.arith.functions import ROUNDINGS
 from c4ml.graph import Graph, Node
-from c4ml.primitives import Angle, CountThresholds, Fourier, Magnitude, Matrix, Pointwise, Quantize, Reduce
+from c4ml.primitives import Angle, Magnitude, Pointwise, Primitive, Quantize
 
 OUTPUT_BITS = 16  # of an output that has no quantizer
 STEEP_FUNCTIONS = ("log", "log2", "sqrt", "pow", "reciprocal")
@@ -23,20 +21,7 @@ _PROBED_ELEMENTS = 8192
 
 
 def _decides(node: Node) -> bool:
-    """Whether a node turns a small error into none or a whole step."""
-    op = node.op
-    if isinstance(op, Pointwise):
-        return FUNCTIONS[op.function].kind == "integer"
-    return isinstance(op, Quantize | CountThresholds) or (isinstance(op, Reduce) and op.function.startswith("argmax"))
-
-
-def _adds_noise(node: Node) -> bool:
-    op = node.op
-    if isinstance(op, Pointwise):
-        return FUNCTIONS[op.function].kind == "smooth" and op.function not in ("square", "mul")
-    return isinstance(op, Fourier | Magnitude | Angle | OnElements) or (
-        isinstance(op, Matrix) and find_unit(op.weights[0, :, 0]) is None
-    )
+    return isinstance(node.op, Primitive) and node.op.decides
 
 
 def _span(values: Array) -> float:
@@ -99,7 +84,7 @@ class Budget:
         found, waiting, seen = set(), [tensor], {tensor}
         while waiting:
             if (node := self.producers.get(waiting.pop())) and not _decides(node):
-                found.update([node.output] if _adds_noise(node) else [])
+                found.update([node.output] if isinstance(node.op, Primitive) and node.op.adds_noise else [])
                 waiting += set(node.inputs) - seen
                 seen.update(node.inputs)
         return found

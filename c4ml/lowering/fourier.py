@@ -8,7 +8,6 @@ import numpy as np
 from c4ml.arith.arrays import Array
 from c4ml.arith.fft_plan import Tolerance
 from c4ml.arith.lattice import Grid, common_grid, power_of_two_below
-from c4ml.arith.twiddles import Rotator
 from c4ml.blocks.base import Block
 from c4ml.blocks.checkpoint import Accuracy
 from c4ml.blocks.fft import Transform
@@ -26,7 +25,7 @@ _UNTANGLE_SHARE = 0.4
 _CORE_SHARE = sqrt(1 - _UNTANGLE_SHARE**2)
 
 
-def _on_one_scale(netlist: Netlist, view: View, noise: float, reach: float) -> tuple[View, float]:
+def on_one_scale(netlist: Netlist, view: View, noise: float, reach: float) -> tuple[View, float]:
     """Codes with one scale and no offset, and the noise that is left. `reach` of their roundings meet in a result."""
     noise_per_step = sqrt(reach * (1 / 12 + _WINDOW_SLACK**2 / 9))
     step = power_of_two_below(_WINDOW_SHARE * noise / noise_per_step)
@@ -45,7 +44,7 @@ def _in_frames(netlist: Netlist, given: View, reach: float) -> tuple[View, Array
     view = given.moved(lambda array: array.reshape(-1, *given.shape[-2:]))
     frames = rows_by_arrival(view.where)
     view = settle(netlist, arranged(netlist, view, np.arange(view.where.size).reshape(view.shape)[frames].ravel()))
-    view, noise = _on_one_scale(netlist, view, float(netlist.budget.noise(netlist.node.output).min()), reach)
+    view, noise = on_one_scale(netlist, view, float(netlist.budget.noise(netlist.node.output).min()), reach)
     return (
         view,
         np.argsort(frames),
@@ -62,11 +61,11 @@ def _add(netlist: Netlist, block: Block, stream: Stream) -> Stream:
     return netlist.add(block, [stream], *(np.full(block.gives.size, end) for end in block.gives.codes))
 
 
-def _result(view: View, stream: Stream, places: Array, turns: Array, gain: int, given: View, exact: bool) -> View:
+def _result(view: View, stream: Stream, places: Array, turns: Array, gain: int, given: View) -> View:
     """`places` holds each element's position within its frame."""
     where = np.add.outer(turns * (len(stream.low) // len(turns)), places).reshape(*given.shape[:-2], *places.shape)
     result = replace(view, stream=stream, where=where, value=linear(view.scale.item() / 2.0**gain))
-    return result if exact else result.at_best(Accuracy.APPROXIMATE)
+    return result.at_best(Accuracy.APPROXIMATE)
 
 
 def _places(core: Transform) -> Array:
@@ -80,8 +79,7 @@ def _fourier(netlist: Netlist, op: Fourier, given: View) -> View:
     codes = np.arange(len(view.stream.low)).reshape(-1, parts)
     stream = gather(netlist, view.stream, np.pad(codes, [(0, 0), (0, 2 - parts)], constant_values=-1).ravel())
     core = choose_transform(netlist, stream.format, _magnitudes(stream, points), tolerance, op.inverse)
-    exact = not any(isinstance(stage, Rotator) for stage in core.stages) and points % 2 == 0
-    return _result(view, _add(netlist, core, stream), _places(core), turns, core.gain, given, exact)
+    return _result(view, _add(netlist, core, stream), _places(core), turns, core.gain, given)
 
 
 def _real_forward(netlist: Netlist, given: View) -> View:
@@ -96,7 +94,7 @@ def _real_forward(netlist: Netlist, given: View) -> View:
     share = tolerance * (_UNTANGLE_SHARE * gain)
     untangle = choose_untangle(netlist, stream.format, bins, core.largest_bin, magnitudes * gain, share, inverse=False)
     stream, places = _add(netlist, untangle, stream), np.arange(2 * half + 2).reshape(-1, 2)
-    return _result(view, stream, places, turns, core.gain + 1 + untangle.gain, given, exact=False)
+    return _result(view, stream, places, turns, core.gain + 1 + untangle.gain, given)
 
 
 def _real_inverse(netlist: Netlist, given: View) -> View:
@@ -109,7 +107,7 @@ def _real_inverse(netlist: Netlist, given: View) -> View:
     stream, share = _add(netlist, untangle, view.stream), tolerance * (_CORE_SHARE * 2.0**untangle.gain)
     core = choose_transform(netlist, stream.format, np.full(half, untangle.largest_bin), share, inverse=True)
     places = _places(core).reshape(-1, 1)
-    return _result(view, _add(netlist, core, stream), places, turns, core.gain + untangle.gain, given, exact=False)
+    return _result(view, _add(netlist, core, stream), places, turns, core.gain + untangle.gain, given)
 
 
 @lowers(RealFourier)

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from c4ml.arith.arrays import Array, bit_reversal, divisors, one_period
+from c4ml.arith.arrays import Array, bit_reversal, divisors, one_period, periodic_rows
 from c4ml.blocks.bit_reverse import BitReverse
 from c4ml.blocks.frames import Frames, padded
 from c4ml.blocks.gather import Gather
@@ -27,15 +27,6 @@ def add_mover(netlist: Netlist, block: Mover, inputs: list[Stream]) -> Stream:
     return netlist.add(block, inputs, low, high)
 
 
-def _periodic(index: Array, size: int) -> Array:
-    """[periods, any]: the index, cut into as many rows as repeat one pattern on successive parts of the stream."""
-    for periods in reversed(divisors(gcd(size, len(index)))):
-        rows, starts = index.reshape(periods, -1), np.arange(0, size, size // periods)[:, None]
-        if rows[0].max() < size // periods and np.array_equal(rows, np.where(rows[0] < 0, -1, rows[0] + starts)):
-            break
-    return rows
-
-
 def _format_at(stream: Stream, index: Array, fill: int) -> Format:
     return format_of(np.append(stream.low, fill)[index], np.append(stream.high, fill)[index])
 
@@ -43,7 +34,7 @@ def _format_at(stream: Stream, index: Array, fill: int) -> Format:
 def _add_gather(netlist: Netlist, kind: type[Gather], stream: Stream, index: Array, fill: int = 0) -> Stream:
     if np.array_equal(index, np.arange(len(stream.low))):
         return stream
-    rows, gives = _periodic(index, len(stream.low)), _format_at(stream, index, fill)
+    rows, gives = periodic_rows(index, len(stream.low)), _format_at(stream, index, fill)
     return add_mover(
         netlist, kind(takes=(stream.format,), gives=gives, periods=len(rows), index=rows[0], fill=fill), [stream]
     )
@@ -85,7 +76,7 @@ def _framings(index: Array, length: int) -> Iterator[dict[str, Any]]:
 def _as_frames(netlist: Netlist, stream: Stream, index: Array, fill: int) -> Stream | None:
     used = np.unique(index[index >= 0])
     ranks = np.where(index < 0, -1, np.searchsorted(used, index))
-    rows = _periodic(ranks, len(used))
+    rows = periodic_rows(ranks, len(used))
     for unit in (unit for unit in (1, 2) if gcd(rows.shape[1], len(used) // len(rows)) % unit == 0):
         length = len(used) // len(rows) // unit
         for framing in _framings(rows[0, ::unit] // unit, length) if length > 1 else ():

@@ -7,13 +7,12 @@ import numpy as np
 
 from c4ml.arith.arrays import shrink
 from c4ml.blocks.checkpoint import Accuracy, Checkpoint
-from c4ml.errors import C4mlError
 from c4ml.graph import Graph, Node
 from c4ml.graph.graph import blame
-from c4ml.lowering import fourier, matrices, moving, pointwise, polar, reducing, sliding  # noqa: F401 (they register rules)
+from c4ml.lowering import fourier, matrices, moving, overlapping, pointwise, polar, reducing, sliding  # noqa: F401 (they register rules)
 from c4ml.lowering.budget import Budget
 from c4ml.lowering.netlist import Netlist
-from c4ml.lowering.ports import lower_input, lower_output, natural_order, output_view
+from c4ml.lowering.ports import lower_input, lower_output, natural_order, output_view, port_order
 from c4ml.lowering.registry import LOWERINGS
 from c4ml.lowering.view import View
 from c4ml.options import NOISE_STEPS
@@ -32,8 +31,7 @@ def _without_unread_blocks(graph: Graph) -> Graph:
     checkpoints = {node.output: node.inputs[0] for node in graph.nodes if isinstance(node.op, Checkpoint)}
     read = replace(graph)
     read.remove_dead_nodes()
-    if unread := [name for name in graph.inputs if not read.consumers()[name]]:
-        raise C4mlError(f"input {unread[0]!r} affects no output. Remove it from the model's inputs.")
+    read.check_inputs_are_read()
     live = read.producers()
     return replace(graph, nodes=[node for node in graph.nodes if checkpoints.get(node.output, node.output) in live])
 
@@ -50,7 +48,8 @@ def lower(source: Graph, orders: Mapping[str, tuple[int, ...]], noise: float, ta
         with blame(node.origin):
             if first in source.inputs:
                 assert isinstance(node.op, Quantize)
-                view = lower_input(netlist, node.op, first, orders.get(first) or natural_order(source, first))
+                order = port_order(source, first, natural_order(source, first), orders.get(first))
+                view = lower_input(netlist, node.op, first, order)
             else:
                 view = LOWERINGS[type(node.op)](netlist, node.op, *(views[name] for name in node.inputs))
             if tensor in source.quantized:

@@ -9,14 +9,13 @@ from c4ml.arith.arrays import Array, shrink
 from c4ml.arith.lattice import power_of_two_below
 from c4ml.blocks.checkpoint import Accuracy
 from c4ml.blocks.ports import InputPort, OutputPort
-from c4ml.errors import UnsupportedError
-from c4ml.extension.primitives import OnRows
+from c4ml.errors import C4mlError, UnsupportedError
 from c4ml.graph import Graph, Node
 from c4ml.lowering.budget import OUTPUT_BITS
 from c4ml.lowering.netlist import Netlist, format_of
 from c4ml.lowering.settling import SMOOTH_SLACK, arranged, exactly, on_steps, value_range
 from c4ml.lowering.view import Stream, View, axis_order, elements_in, linear, positions_in
-from c4ml.primitives import Fourier, Matrix, Move, Quantize, Reduce, Reshape, Slide
+from c4ml.primitives import Matrix, Move, Primitive, Quantize, Reduce, Reshape
 
 
 def port_name(side: str, tensors: list[str], tensor: str) -> str:
@@ -35,7 +34,7 @@ def natural_order(graph: Graph, tensor: str) -> tuple[int, ...]:
             elements[node.output] = op.evaluate(
                 *(elements.get(n, np.zeros((1, *graph.shapes[n]), int)) for n in node.inputs)
             )
-        elif not isinstance(op, Slide | Matrix | Fourier | Reduce | OnRows):
+        elif isinstance(op, Primitive) and op.elementwise:
             elements[node.output] = known[0]
         elif not isinstance(op, Matrix | Reduce) or known[0].size > known[0].shape[-1]:
             found, first = np.unique(known[0], return_index=True)
@@ -43,6 +42,18 @@ def natural_order(graph: Graph, tensor: str) -> tuple[int, ...]:
             positions[found] = first
             return axis_order(positions[1:].reshape(shape))
     return tuple(range(len(shape)))
+
+
+def port_order(graph: Graph, tensor: str, natural: tuple[int, ...], pinned: tuple[int, ...] | None) -> tuple[int, ...]:
+    """An endless stream travels step by step. Axes of length one keep their places."""
+    order, shape = natural if pinned is None else pinned, graph.shapes[tensor]
+    if (time := graph.time_axes.get(tensor)) is None:
+        return order
+    axes = iter(sorted((axis for axis in order if shape[axis] > 1), key=time.axis.__ne__))
+    time_first = tuple(next(axes) if shape[axis] > 1 else axis for axis in order)
+    if pinned not in (None, time_first):
+        raise C4mlError(f"the order {list(order)} of {tensor!r} does not put time first. Use {list(time_first)}.")
+    return time_first
 
 
 def _tidy(values: Array) -> Array:
@@ -94,8 +105,8 @@ def output_view(netlist: Netlist, view: View, tensor: str) -> View:
     return _in_sixteen_bits(netlist, view)
 
 
-def lower_output(netlist: Netlist, view: View, tensor: str, order: tuple[int, ...] | None) -> None:
-    order = axis_order(view.where) if order is None else order
+def lower_output(netlist: Netlist, view: View, tensor: str, pinned: tuple[int, ...] | None) -> None:
+    order = port_order(netlist.graph, tensor, axis_order(view.where), pinned)
     view = arranged(netlist, view, elements_in(order, view.shape))
     port = OutputPort(
         takes=(view.stream.format,),

@@ -2,6 +2,7 @@
 
 from typing import Any
 
+from onnx import NodeProto, helper
 from qonnx.core.datatype import DataType
 from qonnx.core.modelwrapper import ModelWrapper
 from qonnx.custom_op.base import CustomOp
@@ -16,6 +17,12 @@ class PreprocessOp(CustomOp):
 
     def verify_node(self) -> None:
         pass
+
+    def shape_for_now(self, model: ModelWrapper) -> NodeProto:
+        """While the inputs' shapes are unknown: the one that the file states, or else none."""
+        if known := model.get_tensor_shape(self.onnx_node.output[0]):
+            return self.make_const_shape_op(known)
+        return helper.make_node("Reshape", self.onnx_node.input[:2], self.onnx_node.output)
 
     def leading_shape(self, model: ModelWrapper, frames: int) -> list[int]:
         """All axes but the last. qonnx asks for a node's shape before it has inferred the input's."""

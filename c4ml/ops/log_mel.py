@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
-from onnx import GraphProto, NodeProto, helper
+from onnx import GraphProto, NodeProto
 from qonnx.core.modelwrapper import ModelWrapper
 
 from c4ml.arith.arrays import Array
@@ -22,9 +22,7 @@ class LogMelSpectrogram(PreprocessOp):
         if all(shape and all(shape) for shape in shapes):
             frames = (signal[-1] - window[0]) // self.get_nodeattr("hop_length") + 1
             return self.make_const_shape_op([*signal[:-1], banks[0], frames])
-        if known := model.get_tensor_shape(self.onnx_node.output[0]):
-            return self.make_const_shape_op(known)
-        return helper.make_node("Reshape", self.onnx_node.input[:2], self.onnx_node.output)  # no shape, for now
+        return self.shape_for_now(model)
 
     def execute_node(self, context: dict[str, Array], graph: GraphProto) -> None:
         signal, window, banks = (context[name] for name in self.onnx_node.input)

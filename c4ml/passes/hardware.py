@@ -28,7 +28,7 @@ class Decompose(Transformation):
 
 
 class Lower(GraphPass):
-    """Primitives on real values become blocks on integer codes, each at one code to a clock."""
+    """Primitives on real values become blocks on integer codes. Only an FFT gets its parallelism here."""
 
     def __init__(self, options: Options) -> None:
         super().__init__()

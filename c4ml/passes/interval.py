@@ -1,11 +1,22 @@
 """The interval to aim for."""
 
 from dataclasses import replace
-from math import prod
+from math import floor, prod
 
+from c4ml.blocks.fft import Transform
+from c4ml.errors import C4mlError
 from c4ml.graph import Graph
+from c4ml.graph.timebase import Pace
+from c4ml.host import channels_of
+from c4ml.lowering.lower import lower
+from c4ml.lowering.ports import natural_order
+from c4ml.options import Options
 from c4ml.passes.base import GraphPass
 from c4ml.primitives import Fourier, Matrix, Quantize, Reduce
+from c4ml.schedule.network import Network
+from c4ml.streaming.shares import find_shares
+
+_LONGEST_PERIOD = 10**12
 
 
 def _complex_tensors(graph: Graph) -> set[str]:
@@ -22,16 +33,56 @@ def _complex_tensors(graph: Graph) -> set[str]:
     return found
 
 
-class ChooseInterval(GraphPass):
-    """Unless one is asked for: the busiest stream moves one element, or one complex pair, to a clock."""
+def _default_interval(graph: Graph) -> int:
+    """The busiest stream moves one element, or one complex pair, to a clock."""
+    computed = [node.output for node in graph.nodes if isinstance(node.op, Fourier | Matrix | Quantize | Reduce)]
+    computed += [node.inputs[0] for node in graph.nodes if isinstance(node.op, Fourier)]
+    pairs = _complex_tensors(graph)
+    return max(prod(graph.shapes[name]) // (1 + (name in pairs)) for name in (*computed, *graph.outputs))
 
-    def __init__(self, asked: int | None) -> None:
+
+def _samples(graph: Graph, tensor: str) -> int:
+    if time := graph.time_axes.get(tensor):
+        return time.hop
+    shape = graph.shapes[tensor]
+    return prod(shape) // channels_of([shape[axis] for axis in natural_order(graph, tensor)])
+
+
+def _pace(graph: Graph, sample_rate: float, clock: float) -> Pace:
+    if len(counts := {_samples(graph, name) for name in graph.inputs}) > 1:
+        raise C4mlError(f"the inputs hold {sorted(counts)} samples. For one sample rate, make them equal.")
+    pace = Pace(sample_rate, clock, counts.pop())
+    if not 1 <= pace.period <= _LONGEST_PERIOD:
+        raise C4mlError(
+            f"at {sample_rate:g} Hz, {pace.samples} samples last {pace.samples * clock / sample_rate:.3g} clocks "
+            f"of {clock:g} Hz. Give both in hertz, so that this is from 1 to {_LONGEST_PERIOD:.0e}."
+        )
+    return pace
+
+
+def asked_interval(graph: Graph, options: Options) -> int | None:
+    return min(filter(None, (options.interval, graph.pace and graph.pace.period)), default=None)
+
+
+class ChooseInterval(GraphPass):
+    """The interval for which a whole window is lowered."""
+
+    def __init__(self, options: Options) -> None:
         super().__init__()
-        self.asked = asked
+        self.options = options
+
+    def _share_of_ffts(self, graph: Graph) -> float:
+        """The most that a hop computes of any FFT's frames, as a trial lowering shows."""
+        trial = lower(graph, {}, self.options.noise, self.options.target)
+        blocks, shares = Network(trial).blocks, find_shares(trial)
+        return max((shares[name].fraction for name in blocks if isinstance(blocks[name], Transform)), default=1.0)
 
     def rewrite(self, graph: Graph) -> Graph:
-        computed = [node.output for node in graph.nodes if isinstance(node.op, Fourier | Matrix | Quantize | Reduce)]
-        computed += [node.inputs[0] for node in graph.nodes if isinstance(node.op, Fourier)]
-        pairs = _complex_tensors(graph)
-        busiest = max(prod(graph.shapes[name]) // (1 + (name in pairs)) for name in (*computed, *graph.outputs))
-        return replace(graph, interval=self.asked or busiest)
+        options = self.options
+        pace = _pace(graph, options.sample_rate, options.clock) if options.sample_rate and options.clock else None
+        graph = replace(graph, pace=pace, interval=_default_interval(graph))
+        if (asked := asked_interval(graph, options)) and not graph.time_axes:
+            return replace(graph, interval=asked)
+        if asked and any(isinstance(node.op, Fourier) for node in graph.nodes):
+            return replace(graph, interval=floor(round(asked / self._share_of_ffts(graph), 6)))
+        return graph

@@ -12,6 +12,7 @@ from c4ml.passes.interval import ChooseInterval
 from c4ml.passes.outputs import DropFinalSoftmax, QuantizeOutputs
 from c4ml.passes.polar import FindAngles, FindMagnitudes
 from c4ml.passes.pruning import FoldDeadNeurons, MergeDuplicates, PruneNeurons
+from c4ml.passes.streaming import FollowTime, KeepState
 
 
 def model_passes(options: Options) -> list[Transformation]:
@@ -19,7 +20,8 @@ def model_passes(options: Options) -> list[Transformation]:
     return [DropFinalSoftmax(), QuantizeOutputs(options.output_types)]
 
 
-def design_passes(options: Options, model: ModelProto) -> list[Transformation]:
+def lowering_passes(options: Options, model: ModelProto) -> list[Transformation]:
+    """These leave the blocks of a whole window, in which `verify` finds the model's quantizers."""
     return [
         Decompose(),
         MergeDuplicates(),
@@ -29,9 +31,11 @@ def design_passes(options: Options, model: ModelProto) -> list[Transformation]:
         HoistQuantizers(),
         FoldDeadNeurons(),
         PruneNeurons(),
-        ChooseInterval(options.interval),
+        *([FollowTime(options.stream, options.time_axis)] if options.stream else []),
+        ChooseInterval(options),
         Lower(options),
-        ChooseFolding(options),
-        InsertRepacks(),
-        InsertFifos(),
     ]
+
+
+def scheduling_passes(options: Options) -> list[Transformation]:
+    return [*([KeepState(options)] if options.stream else []), ChooseFolding(options), InsertRepacks(), InsertFifos()]

@@ -6,19 +6,15 @@ import numpy as np
 
 from c4ml.arith.arrays import Array
 from c4ml.arith.functions import FUNCTIONS, Bounds
-from c4ml.extension.primitives import Opaque
 from c4ml.graph import Graph, Node, Operation
 from c4ml.passes.base import GraphPass
 from c4ml.primitives import (
     Affine,
-    Angle,
     CountThresholds,
-    Fourier,
-    Magnitude,
     Matrix,
     Pointwise,
+    Primitive,
     Quantize,
-    Reduce,
     Reshape,
 )
 
@@ -43,7 +39,7 @@ def _bounds(op: Operation, *inputs: Bounds) -> Bounds:
     (low, high), lows, highs = inputs[0], *zip(*inputs, strict=True)
     if isinstance(op, Pointwise):
         return FUNCTIONS[op.function].bounds(*inputs, *[(op.constant, op.constant)] * bool(op.constant.size))
-    if isinstance(op, Opaque | Fourier | Magnitude | Angle) or (isinstance(op, Reduce) and "argmax" in op.function):
+    if isinstance(op, Primitive) and not op.is_monotone:
         limit = np.full(op.evaluate(*map(np.zeros_like, lows)).shape, np.inf)
         return -limit, limit
     if isinstance(op, Matrix):

@@ -1,6 +1,7 @@
 """The foldings of each block that meet the interval."""
 
 from collections.abc import Collection, Iterable
+from math import ceil
 
 from c4ml.blocks.base import Block
 from c4ml.blocks.dense import Dense
@@ -17,7 +18,7 @@ _MOST_CANDIDATES = 40
 
 class Candidates:
     def __init__(self, graph: Graph, network: Network, options: Options) -> None:
-        self.network, self.options = network, options
+        self.network, self.options, self.pace = network, options, graph.pace
         self.port_pins = pins_by_tensor(graph, options.ports)
         layers = {
             name: network.nodes[name].origin for name, block in network.blocks.items() if isinstance(block, Dense)
@@ -54,8 +55,15 @@ class Candidates:
         """The interval, or where the default one is out of reach, the least that is not."""
         fastest = {name: min(b.cycles for b in self._foldings(name, interval, ())) for name in self.network.blocks}
         slowest = max(fastest, key=fastest.__getitem__)
+        node, pace = self.network.nodes[slowest], self.pace
+        if pace and fastest[slowest] > pace.period:
+            raise IntervalError(
+                f"a clock of {pace.clock:g} Hz gives {pace.period} cycles for {pace.samples} samples, and {slowest} "
+                f"(node {node.origin!r}) needs {fastest[slowest]}. "
+                f"The least that can is --clock {ceil(fastest[slowest] * pace.sample_rate / pace.samples)}.",
+                fastest[slowest],
+            )
         if self.options.interval and fastest[slowest] > interval:
-            node = self.network.nodes[slowest]
             raise IntervalError(
                 f"an interval of {interval} cannot be reached: {slowest} (node {node.origin!r}) needs "
                 f"{fastest[slowest]} cycles. The least that can is --interval {fastest[slowest]}.",

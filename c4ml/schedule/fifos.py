@@ -1,4 +1,4 @@
-"""Size the FIFOs, both for one inference alone and for inferences back to back, and put them in the graph."""
+"""Size the FIFOs for one inference alone, for inferences back to back and for a steady source, and insert them."""
 
 from collections.abc import Collection
 from dataclasses import replace
@@ -8,6 +8,7 @@ from c4ml.errors import C4mlError
 from c4ml.graph import Graph, Node
 from c4ml.schedule.clock import Clock
 from c4ml.schedule.network import Edge, Network
+from c4ml.schedule.steady import SteadySource
 from c4ml.schedule.timetable import ALONE, Timetable, fifo_area
 
 _WIDEST_SLICE = 64  # bits of a stream that may get a small FIFO just to stop its `ready`
@@ -21,7 +22,7 @@ _REACH = 8  # streams to look ahead
 
 
 class _Sizer:
-    def __init__(self, network: Network) -> None:
+    def __init__(self, network: Network, source: SteadySource | None) -> None:
         timings = {name: block.timing() for name, block in network.blocks.items()}
         self.network, self.interval = network, max(timing.steps for timing in timings.values())
         self.clocks = {
@@ -30,12 +31,15 @@ class _Sizer:
         }
         outputs = [edge for edge in network.edges if not network.out_of[edge.consumer]]
         self.slices = {edge for edge in outputs if network.blocks[edge.producer].out_width <= _WIDEST_SLICE}
+        self.source, self.buffers = source, set[Edge]()
+        self.slices |= source.edges if source else set()
 
     def _depths(self, buffers: set[Edge]) -> dict[Edge, int]:
         queued = self.slices | buffers
         while True:  # a new FIFO delays its beats, which may call for more
             tables = (Timetable(self.network, clocks, period, queued) for period, clocks in self.clocks.items())
             needs = [table.fifo_depths(buffers) for table in tables]
+            needs += [self.source.fifo_depths(queued, buffers)] if self.source else []
             depths = {
                 e: max(need.get(e, 0) for need in needs) for e in self.network.edges if any(e in n for n in needs)
             }
@@ -74,8 +78,8 @@ class _Sizer:
 
     def depths(self) -> dict[Edge, int]:
         """Back-pressure pushes a burst's FIFO upstream, where codes are wide. Try absorbing it further down."""
-        network, buffers, tried = self.network, set[Edge](), set[Edge]()
-        best = self._depths(buffers)
+        network, tried = self.network, set[Edge]()
+        best = self._depths(self.buffers)
         trials = _EFFORT // sum(len(clock.at) + _EVENTS_PER_BLOCK for clock in self.clocks[ALONE].values()) // 4
         while len(tried) < trials:
             dearest_first = sorted(best.keys() - self.slices, key=lambda e: (-fifo_area(network, {e: best[e]}), e))
@@ -83,17 +87,18 @@ class _Sizer:
             if (place := next((place for place in places if place not in tried), None)) is None:
                 break
             tried.add(place)
-            if fifo_area(network, depths := self._depths(buffers | {place})) < fifo_area(network, best):
-                best, buffers = depths, buffers | {place}
+            if fifo_area(network, depths := self._depths(self.buffers | {place})) < fifo_area(network, best):
+                best, self.buffers = depths, self.buffers | {place}
         count = len(self.slices)
         while edge := self._next_slice(self.slices | best.keys()):
             self.slices.add(edge)
-        return self._depths(buffers) if len(self.slices) > count else best
+        return self._depths(self.buffers) if len(self.slices) > count else best
 
 
 def insert_fifos(graph: Graph) -> Graph:
     network = Network(graph)
-    sizer = _Sizer(network)
+    steady = SteadySource(network, graph.pace.samples, graph.pace.period) if graph.pace else None
+    sizer = _Sizer(network, steady)
     if sizer.interval > graph.interval:
         raise C4mlError(f"an interval of {graph.interval} cannot be reached. Try --interval {sizer.interval}.")
     depths, nodes = sizer.depths(), []
@@ -107,4 +112,8 @@ def insert_fifos(graph: Graph) -> Graph:
                 nodes.append(Node(fifo, (edge.producer,), inputs[edge.operand], node.origin))
         nodes.append(replace(node, inputs=tuple(inputs)))
     latency = Timetable(network, sizer.clocks[ALONE], ALONE, depths).latency
-    return replace(graph, nodes=nodes, interval=sizer.interval, latency=latency)
+    graph = replace(graph, nodes=nodes, interval=sizer.interval, latency=latency)
+    if graph.pace and steady:
+        tested = steady.quicker_period(depths, sizer.buffers, sizer.interval)
+        graph.pace = graph.pace._replace(latency=steady.latency(depths), tested_period=tested)
+    return graph

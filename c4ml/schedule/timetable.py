@@ -24,10 +24,18 @@ def fifo_area(network: Network, depths: Mapping[Edge, int]) -> float:
 
 
 class Timetable:
-    def __init__(self, network: Network, clocks: dict[str, Clock], period: int, queued: Collection[Edge]) -> None:
+    def __init__(
+        self,
+        network: Network,
+        clocks: dict[str, Clock],
+        period: int,
+        queued: Collection[Edge],
+        offers: Steps | None = None,
+    ) -> None:
+        """`offers` holds the times of the input ports' beats, if they do not come at full speed."""
         self.network, self.clocks, self.period = network, clocks, period
         self.delays = {edge: FIFO_LATENCY * (edge in queued) for edge in network.edges}
-        self.earliest = self._forward({})
+        self.earliest = self._forward(offers or {})
         self.ends = [name for name in clocks if not network.out_of[name]]
         self.end = max(int(clocks[name].given(self.earliest[name])[-1]) for name in self.ends)
 

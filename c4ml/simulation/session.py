@@ -19,7 +19,7 @@ from c4ml.simulation.progress import Progress
 from c4ml.simulation.staging import checked_manifest, rtl_files, staged
 from c4ml.simulation.tools import Tool, choose_simulator, environment_for
 
-TESTS = ("full_speed", "stalls", "reset_in_mid_stream")
+_TESTS = ("full_speed", "stalls", "reset_in_mid_stream")
 _WORTH_COMPILING = 3e7  # cycles times the design's lines of Verilog and multipliers
 
 
@@ -32,9 +32,15 @@ class Outcome:
     interval: float | None
 
 
+def _period(manifest: Mapping[str, Any]) -> int:
+    """The clocks that the bench's slowest test gives to an inference."""
+    return int(manifest.get("tested_period_cycles", manifest["interval_cycles"]))
+
+
 class Session:
     def __init__(self, folder: Path, manifest: dict[str, Any], tool: Tool) -> None:
         self.folder, self.work, self.manifest, self.tool = folder, folder / "work", manifest, tool
+        self.tests = (*_TESTS, *["steady_source", "overrun"] * ("sample_rate" in manifest))
 
     def _execute(self, arguments: list[str], cycles: int) -> processes.Finished:
         command = [sys.executable, "-B", str(BENCH / "run.py"), "--design", str(self.folder), "--work", str(self.work)]
@@ -46,7 +52,7 @@ class Session:
     def run(self, vectors: Mapping[str, Array], tests: Sequence[str], *arguments: str) -> dict[str, Outcome]:
         np.savez(self.folder / "vectors.npz", allow_pickle=False, **vectors)
         (results := self.work / "results.xml").unlink(missing_ok=True)
-        cycles = len(next(iter(vectors.values()))) * self.manifest["interval_cycles"]
+        cycles = len(next(iter(vectors.values()))) * _period(self.manifest)
         done = self._execute(["--vectors", "vectors.npz", "--tests", "|".join(tests), *arguments], cycles)
         # A failed test need not fail the process, and a passed process need not have run the tests.
         cases = (
@@ -76,7 +82,7 @@ def open_session(files: Mapping[str, bytes], simulator: str | None, samples: int
     manifest = checked_manifest(files)
     size = sum(files[source].count(b"\n") for source in manifest["sources"])
     size += 10 * sum(block["multipliers"] for block in manifest.get("blocks", []))
-    cycles = samples * manifest["interval_cycles"] + 4 * manifest["latency_cycles"]
+    cycles = samples * _period(manifest) + 4 * manifest["latency_cycles"]
     tool = choose_simulator(simulator, long_run=size * cycles > _WORTH_COMPILING)
     with staged({"manifest.json": files["manifest.json"], **rtl_files(files)}) as folder:
         yield Session(folder, manifest, tool)

@@ -11,7 +11,7 @@ import numpy as np
 from c4ml.emit.verilog import environment
 from c4ml.errors import C4mlError
 from c4ml.folder import MANIFEST
-from c4ml.simulation.session import TESTS, open_session
+from c4ml.simulation.session import open_session
 from c4ml.synthesis.parts import Family
 
 _VECTORS = "sim/vectors.npz"
@@ -49,5 +49,5 @@ def check_netlist(files: Mapping[str, bytes], family: Family, folder: Path, simu
     manifest = json.loads(files[MANIFEST]) | {"sources": list(sources)}
     samples = len(next(iter(vectors.values())))
     with open_session({**sources, MANIFEST: json.dumps(manifest).encode()}, simulator, 2 * samples) as session:
-        outcomes = session.run(vectors, TESTS)
+        outcomes = session.run(vectors, session.tests)
     return [f"test {test}: {outcome.faults[0]}" for test, outcome in outcomes.items() if outcome.faults]

@@ -8,7 +8,7 @@ if _absent := [package for package in ("torch", "brevitas") if not find_spec(pac
     )
 
 from c4ml.torch.exporting import export
-from c4ml.torch.layers import FFT, LMFE, FFTReal, LogMelSpectrogram, mel_filter_banks
+from c4ml.torch.layers import FFT, ISTFT, LMFE, FFTReal, LogMelSpectrogram, mel_filter_banks
 from c4ml.torch.linking import link
 
-__all__ = ["FFT", "LMFE", "FFTReal", "LogMelSpectrogram", "export", "link", "mel_filter_banks"]
+__all__ = ["FFT", "ISTFT", "LMFE", "FFTReal", "LogMelSpectrogram", "export", "link", "mel_filter_banks"]

@@ -126,3 +126,33 @@ class LogMelSpectrogram(torch.nn.Module):
     def forward(self, x: Tensor) -> Tensor:
         x = _values(self, x, lambda size: size >= self.n_fft, f"signals of at least {self.n_fft} samples")
         return ops.log_mel(x, self.window, self.filter_banks, self.hop_length, self.epsilon)
+
+
+class ISTFT(torch.nn.Module):
+    """The inverse of `torch.stft(center=False)`: [..., bins, frames], complex or with a last axis of 2, to [..., time].
+
+    It leaves out the `n_fft - hop_length` samples at either end, which lack some of their frames. With a hop of half a
+    frame, that is `torch.istft(center=True)`. The window is Hann's unless one of `n_fft` values is given.
+    """
+
+    window: Tensor
+
+    def __init__(self, n_fft: int, hop_length: int, window: Any = None) -> None:
+        super().__init__()
+        window = torch.hann_window(n_fft) if window is None else constant(window)
+        if window.shape != (n_fft,) or not 1 <= hop_length <= n_fft:
+            raise C4mlError(f"an inverse STFT needs a window of {n_fft} values, and a hop_length from 1 to {n_fft}.")
+        if not all(window[phase::hop_length].any() for phase in range(hop_length)):
+            raise C4mlError(f"windows {hop_length} apart leave some samples with no weight. Use a shorter hop_length.")
+        self.register_buffer("window", window, persistent=False)
+        self.n_fft, self.hop_length = n_fft, hop_length
+
+    def forward(self, spectrum: Tensor) -> Tensor:
+        x = spectrum.value if isinstance(spectrum, QuantTensor) else spectrum
+        x = torch.view_as_real(x) if x.is_complex() else x
+        bins, frames = self.n_fft // 2 + 1, -(-self.n_fft // self.hop_length)
+        if x.ndim < 3 or x.shape[-3] != bins or x.shape[-2] < frames or x.shape[-1] != 2:
+            raise C4mlError(
+                f"ISTFT got the shape {list(spectrum.shape)}. Give it {bins} bins by {frames} frames or more."
+            )
+        return ops.istft(x.transpose(-3, -2), self.window, self.hop_length)

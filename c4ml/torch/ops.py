@@ -77,6 +77,23 @@ def _as_log_mel(opset: int, arguments: dict[str, Any]) -> Node:
     return Node(f"{OWN_OPS['LogMelSpectrogram']}::LogMelSpectrogram", list(arguments.values()), attributes)
 
 
+def _istft(spectrum: Tensor, window: Tensor, hop_length: int) -> Tensor:
+    size, count = window.shape[0], spectrum.shape[-3]
+    frames = torch.fft.irfft(torch.complex(spectrum[..., 0], spectrum[..., 1]), size) * window
+
+    def summed(parts: Tensor) -> Tensor:
+        columns, length = parts.reshape(-1, count, size).transpose(1, 2), (count - 1) * hop_length + size
+        signal = torch.nn.functional.fold(columns, (1, length), (1, size), stride=(1, hop_length))
+        return signal.reshape(*parts.shape[:-2], length)[..., size - hop_length : count * hop_length]
+
+    return summed(frames) / summed(window.square().expand(count, size))
+
+
+def _as_istft(opset: int, arguments: dict[str, Any]) -> Node:
+    attributes = {"hop_length": arguments.pop("hop_length")}
+    return Node(f"{OWN_OPS['ISTFT']}::ISTFT", list(arguments.values()), attributes)
+
+
 fft = _define("fft", "Tensor x, bool onesided", _fft, _as_dft)
 fft_real = _define(
     "fft_real", "Tensor x, Tensor win_fn, int fft_size, int num_frames", _fft_real, _with_operands("FFTreal")
@@ -91,3 +108,4 @@ lmfe = _define(
 log_mel = _define(
     "log_mel", "Tensor x, Tensor window, Tensor filter_banks, int hop_length, float epsilon", _log_mel, _as_log_mel
 )
+istft = _define("istft", "Tensor spectrum, Tensor window, int hop_length", _istft, _as_istft)

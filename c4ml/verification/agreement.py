@@ -37,6 +37,7 @@ class Comparison:
     stretches: list[Agreement]
     end_to_end: list[Agreement]
     failures: list[str]
+    samples: int
 
 
 def _steps(op: Checkpoint, hardware: Array, model: Array, quantized: bool) -> Array:
@@ -142,4 +143,4 @@ def compare_with_model(source: ModelProto, graph: Graph, stimulus: Stimulus) -> 
         stretches.append(_summary(op, errors, sqnr))
         failures += _judge(op, node.origin, errors, stimulus.uniform, graph.noise)
     end_to_end = [_summary(points[name][1], np.stack([found[name] for found in overall])) for name in graph.outputs]
-    return Comparison(stretches, end_to_end, failures)
+    return Comparison(stretches, end_to_end, failures, len(stimulus.uniform))

@@ -26,7 +26,7 @@ class Stimulus:
 
 
 def simulated_samples(graph: Graph) -> int:
-    return int(np.clip(_SIMULATED_CYCLES // graph.interval, 4, 28))
+    return graph.warmup + int(np.clip(_SIMULATED_CYCLES // graph.interval, 4, 28))
 
 
 def _extremes(graph: Graph, port: InputPort, random: np.random.Generator) -> Iterator[Array]:
@@ -63,11 +63,14 @@ def make_stimulus(graph: Graph, seed: int, at_least: int) -> Stimulus:
 
 
 def evaluate_in_batches(graph: Graph, codes: Mapping[str, Array], wanted: Sequence[str]) -> dict[str, Array]:
-    batch = max(_BATCH_ELEMENTS // sum(map(prod, graph.shapes.values())), 1)
+    """Each batch of an endless stream begins with a warm-up of its own."""
+    streams = (*graph.inputs, *(node.output for node in graph.nodes))
+    batch = max(_BATCH_ELEMENTS // sum(prod(graph.shapes[name]) for name in streams), 4 * graph.warmup, 1)
     parts = []
     for start in range(0, len(codes[graph.inputs[0]]), batch):
-        values = graph.evaluate({name: samples[start : start + batch] for name, samples in codes.items()})
-        parts.append([values[name] for name in wanted])
+        early = min(start, graph.warmup)
+        values = graph.evaluate({name: samples[start - early : start + batch] for name, samples in codes.items()})
+        parts.append([values[name][early:] for name in wanted])
     return {name: np.concatenate(arrays) for name, arrays in zip(wanted, zip(*parts, strict=True), strict=True)}
 
 

@@ -12,12 +12,20 @@ from c4ml.verification.agreement import checkpoints
 from c4ml.verification.reference import Reference
 from c4ml.verification.stimulus import evaluate_in_batches, make_stimulus
 from c4ml.verification.verify import source_model
+from c4ml.verification.windows import spread, window_graph, windows_of
 
 _MOST_VALUES = 512
 
 
 def traces(files: Mapping[str, bytes], graph: Graph, given: Mapping[str, Array] | None, seed: int) -> list[Trace]:
     """For the first sample that is given, or else a random one."""
+    window = window_graph(files, graph)
+    if given and graph.time_axes:
+        given = windows_of(window, given, spread(len(given[graph.inputs[0]]), graph.warmup, 1))
+    return _traces(files, window, given, seed)
+
+
+def _traces(files: Mapping[str, bytes], graph: Graph, given: Mapping[str, Array] | None, seed: int) -> list[Trace]:
     if given is None:
         made = make_stimulus(graph, seed, 12)
         given = {name: codes[made.uniform] for name, codes in made.codes.items()}

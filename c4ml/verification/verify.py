@@ -1,6 +1,7 @@
 """Both comparisons, and their report."""
 
 from collections.abc import Mapping
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -11,14 +12,18 @@ from c4ml.errors import C4mlError
 from c4ml.folder import write_new_file
 from c4ml.frontend.loading import load_model
 from c4ml.graph import Graph
-from c4ml.simulation.session import TESTS, Outcome, Session, open_session
+from c4ml.simulation.session import Outcome, Session, open_session
 from c4ml.verification.agreement import Comparison, compare_with_model, samples_for_statistics
 from c4ml.verification.locating import first_difference, first_to_stop, inner_blocks
 from c4ml.verification.report import Report
 from c4ml.verification.stimulus import Stimulus, bench_vectors, make_stimulus, simulated_samples, with_stray_bits
+from c4ml.verification.windows import compare_with_windows, spread, window_graph, windows_of
+
+Codes = Mapping[str, Array]
+_MOST_GIVEN_WINDOWS = 64
 
 
-def _stimulus(graph: Graph, given: Mapping[str, Array] | None, seed: int) -> Stimulus:
+def _stimulus(graph: Graph, given: Codes | None, seed: int) -> Stimulus:
     made = make_stimulus(graph, seed, max(simulated_samples(graph), samples_for_statistics(graph)))
     if given is None:
         return made
@@ -34,11 +39,21 @@ def source_model(files: Mapping[str, bytes]) -> onnx.ModelProto:
     return load_model(source, expand=False)
 
 
-def check_model(files: Mapping[str, bytes], graph: Graph, stimulus: Stimulus) -> Comparison:
-    return compare_with_model(source_model(files), graph, stimulus)
+def _compare(source: onnx.ModelProto, window: Graph, graph: Graph, given: Codes | None, seed: int) -> Comparison:
+    if not graph.time_axes:
+        return compare_with_model(source, graph, _stimulus(graph, given, seed))
+    ends = spread(len(given[graph.inputs[0]]), graph.warmup, _MOST_GIVEN_WINDOWS) if given else np.zeros(0)
+    comparison = compare_with_model(source, window, _stimulus(window, given and windows_of(window, given, ends), seed))
+    failures = compare_with_windows(graph, window, _stimulus(graph, given, seed).codes)
+    return replace(comparison, failures=failures + comparison.failures)
 
 
-def _explain(session: Session, graph: Graph, codes: Mapping[str, Array], test: str, failed: Outcome, seed: int) -> str:
+def check_model(files: Mapping[str, bytes], graph: Graph, seed: int = 0) -> Comparison:
+    """The half of `verify` that needs no simulator."""
+    return _compare(source_model(files), window_graph(files, graph), graph, None, seed)
+
+
+def _explain(session: Session, graph: Graph, codes: Codes, test: str, failed: Outcome, seed: int) -> str:
     """Run the test again, this time watching every block."""
     arguments = ("--seed", str(seed), "--watch", *inner_blocks(graph))
     watched = session.run(bench_vectors(graph, codes), [test], *arguments)[test].watched
@@ -51,31 +66,33 @@ def _explain(session: Session, graph: Graph, codes: Mapping[str, Array], test: s
 def verify(
     files: Mapping[str, bytes],
     graph: Graph,
-    given: Mapping[str, Array] | None,
+    given: Codes | None,
     simulator: str | None,
     seed: int,
     waves: Path | None,
 ) -> Report:
-    source, stimulus = source_model(files), _stimulus(graph, given, seed)
+    source, window, stimulus = source_model(files), window_graph(files, graph), _stimulus(graph, given, seed)
     count = simulated_samples(graph) + (len(given[graph.inputs[0]]) if given else 0)
     codes, failures, saved = with_stray_bits(graph, stimulus.first(count), seed), list[str](), None
     with open_session(files, simulator, 2 * count) as session:
-        outcomes = session.run(bench_vectors(graph, codes), TESTS, "--seed", str(seed), *["--waves"] * bool(waves))
+        outcomes = session.run(
+            bench_vectors(graph, codes), session.tests, "--seed", str(seed), *["--waves"] * bool(waves)
+        )
         if waves and (dump := session.waves()):
             saved = str(write_new_file(waves / dump.name, dump.read_bytes()))
         for test, outcome in outcomes.items():
             if outcome.faults and not failures:
                 failures.append(_explain(session, graph, codes, test, outcome, seed))
-    comparison = compare_with_model(source, graph, stimulus)
+    comparison = _compare(source, window, graph, given, seed)
     return Report(
         failures=failures + comparison.failures,
         seed=seed,
         simulator=session.tool.name,
         simulated_samples=count + 1,
         tests={test: not outcome.faults for test, outcome in outcomes.items()},
-        latency_cycles=outcomes[TESTS[0]].latency,
-        interval_cycles=outcomes[TESTS[0]].interval,
-        compared_samples=len(stimulus.uniform),
+        latency_cycles=outcomes[session.tests[0]].latency,
+        interval_cycles=outcomes[session.tests[0]].interval,
+        compared_samples=comparison.samples,
         stretches=comparison.stretches,
         end_to_end=comparison.end_to_end,
         waves=saved,

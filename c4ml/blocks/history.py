@@ -1,0 +1,110 @@
+"""The recent past of an endless stream, in a ring: overlapping frames, taps, delays and whole windows."""
+
+from collections.abc import Collection, Iterator
+from dataclasses import dataclass, replace
+from functools import cached_property
+from math import gcd
+from typing import ClassVar
+
+import numpy as np
+
+from c4ml.arith.arrays import Array, divisors, number_rows
+from c4ml.arith.sequence import Sequence, fit_sequence
+from c4ml.blocks.base import Block, lane_counts
+from c4ml.blocks.cost import FABRICS, Cost, Memory
+from c4ml.blocks.lanewise import ONE_LANE
+from c4ml.blocks.recall import Recall
+from c4ml.blocks.shift_register import ShiftRegister
+from c4ml.blocks.stream import Layout, Timing
+
+_REGISTERS_WORTH_TRYING = 32  # codes; more are for when nothing else is fast enough
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class History(Recall):
+    """A period is read once it is whole, while the next comes in. A beat holds only codes that stay neighbours."""
+
+    template: ClassVar[str] = "history"
+    stops_ready = True
+
+    layout: Layout = ONE_LANE
+
+    @property
+    def in_layouts(self) -> tuple[Layout, ...]:
+        return (self.layout,)
+
+    @property
+    def out_layout(self) -> Layout:
+        return self.layout
+
+    @property
+    def words(self) -> int:
+        return self.layout.beats(self.hop)
+
+    @property
+    def past_words(self) -> int:
+        return self.layout.beats(self.past)
+
+    @property
+    def reads(self) -> int:
+        return self.layout.beats(len(self.index))
+
+    @property
+    def depth(self) -> int:
+        """A power of two wraps by itself, and is taken where it needs no more memory."""
+        least = self.past_words + 2 * self.words
+        exact, round_ = (Memory(n, self.in_widths[0], writable=True) for n in (least, 1 << (least - 1).bit_length()))
+        return (round_ if all(round_.area(target) <= exact.area(target) for target in FABRICS) else exact).depth
+
+    @cached_property
+    def _offsets(self) -> Array:
+        """Of each read, in words from the oldest that a period may read."""
+        row, beats = self.layout.row, self.layout.row_beats
+        return np.add.outer((self.index[::row] + self.past) // row * beats, np.arange(beats)).ravel()
+
+    @property
+    def offset_sequence(self) -> Sequence:
+        return fit_sequence(self._offsets)
+
+    @cached_property
+    def silent_words(self) -> tuple[Sequence, Array]:
+        """The distinct words of silence, and which of them stands in for each read."""
+        positions = self.layout.positions(self.hop)
+        words = self.silence[np.where(positions < 0, positions[0], positions)]
+        words = words[(self._offsets - self.past_words) % self.words]
+        numbers, first = number_rows(words)
+        return fit_sequence(numbers), words[first]
+
+    @property
+    def cycles(self) -> int:
+        return max(self.words, self.reads) * self.periods
+
+    def timing(self) -> Timing:
+        steps, beats = self.cycles // self.periods, np.zeros(self.words, int)
+        return Timing(steps, (beats,), (beats - steps,), np.arange(self.reads), 2, 2, lead=1).repeated(self.periods)
+
+    def cost(self) -> Cost:
+        ring, silent = Memory(self.depth, self.in_widths[0], writable=True), self.silent_words[1]
+        logic = (5 + 3 * bool(self.depth & self.depth - 1)) * self.depth.bit_length() + 12
+        return Cost(logic + self.out_width / 2 * bool(silent.any()), (ring, Memory(len(silent), self.out_width)))
+
+    @property
+    def _unit(self) -> int:
+        """The length of the longest runs of codes that move as one."""
+        for unit in reversed(divisors(gcd(self.hop, len(self.index)))):
+            runs = self.index.reshape(-1, unit)
+            if np.all(np.diff(runs) == 1) and not np.any(runs[:, 0] % unit):
+                break
+        return unit
+
+    def foldings(self, interval: int, neighbours: Collection[Layout]) -> Iterator[Block]:
+        for block in self.merged():
+            unit = block._unit
+            runs = replace(block, layout=Layout(unit, unit)).cycles
+            layouts = {Layout.of(unit, lanes) for lanes in lane_counts(unit, interval // runs)}
+            layouts |= {layout for layout in neighbours if unit % layout.row == 0}
+            yield from (replace(block, layout=layout) for layout in sorted(layouts))
+            if runs > interval or block.past + block.hop <= _REGISTERS_WORTH_TRYING:
+                yield block.reshaped(ShiftRegister)
+            if runs <= interval:
+                break

@@ -1,0 +1,52 @@
+"""What the blocks that remember earlier inferences share."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, fields, replace
+from typing import Any, Self, TypeVar
+
+import numpy as np
+
+from c4ml.arith.arrays import Array, ceil_div, divisors
+from c4ml.blocks.base import Block
+
+Shape = TypeVar("Shape", bound="Recall")
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class Recall(Block):
+    """Picks codes from an endless stream. The samples of `evaluate` follow each other, from a reset."""
+
+    periods: int
+    index: Array  # from the start of a period's codes, so that earlier ones are negative
+    silence: Array  # what every period before the reset is taken to have held
+    recomputes: bool = False  # whether it keeps a window for a layer that pads in time
+
+    @property
+    def hop(self) -> int:
+        return len(self.silence)
+
+    @property
+    def past(self) -> int:
+        return max(-int(self.index.min()), 0)
+
+    def evaluate(self, *inputs: Array) -> Array:
+        earlier = np.tile(self.silence, ceil_div(self.past, self.hop))
+        starts = len(earlier) + self.hop * np.arange(len(inputs[0]) * self.periods)
+        return np.append(earlier, inputs[0])[np.add.outer(starts, self.index)].reshape(len(inputs[0]), -1)
+
+    @property
+    def formula(self) -> str:
+        return f"y = {len(self.index)} of the last {self.past + self.hop} codes, after each {self.hop} new ones"
+
+    @property
+    def folding(self) -> str:
+        return f"{super().folding} keeps={self.past}" + " to recompute" * self.recomputes
+
+    def merged(self) -> Iterator[Self]:
+        """The same, with ever more of its periods taken as one."""
+        for count in divisors(self.periods):
+            index = np.add.outer(np.arange(count) * self.hop, self.index).ravel()
+            yield replace(self, periods=self.periods // count, index=index, silence=np.tile(self.silence, count))
+
+    def reshaped(self, shape: type[Shape], **folding: Any) -> Shape:
+        return shape(**{field.name: getattr(self, field.name) for field in fields(Recall)}, **folding)

@@ -1,0 +1,35 @@
+"""The fully parallel form of a history: registers, and wires from them."""
+
+from dataclasses import dataclass
+from typing import ClassVar
+
+import numpy as np
+
+from c4ml.arith.arrays import Array
+from c4ml.blocks.cost import Cost
+from c4ml.blocks.recall import Recall
+from c4ml.blocks.stream import Layout, Timing
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class ShiftRegister(Recall):
+    template: ClassVar[str] = "shift_register"
+
+    @property
+    def in_layouts(self) -> tuple[Layout, ...]:
+        return (Layout(self.hop, self.hop),)
+
+    @property
+    def out_layout(self) -> Layout:
+        return Layout(len(self.index), len(self.index))
+
+    @property
+    def at_reset(self) -> Array:
+        return self.silence[np.arange(-self.past, 0) % self.hop]
+
+    def timing(self) -> Timing:
+        return Timing.beat_for_beat(self.periods, depth=0)
+
+    def cost(self) -> Cost:
+        # Registers with a reset cannot share a LUT as a shift register, and each takes half a cell's room.
+        return Cost(1 + self.past * self.takes[0].bits / 2)

@@ -1,0 +1,32 @@
+"""How a design's ports stand to time."""
+
+from math import floor
+from typing import NamedTuple
+
+from c4ml.arith.arrays import Array
+
+
+class TimeAxis(NamedTuple):
+    """Of a port of an endless design: `hop` of the `length` entries along an axis are new in each window."""
+
+    axis: int
+    length: int
+    hop: int
+
+    def newest(self, tensor: Array) -> Array:
+        return tensor.take(range(-self.hop, 0), self.axis)
+
+
+class Pace(NamedTuple):
+    """A source that cannot pause."""
+
+    sample_rate: float
+    clock: float
+    samples: int  # to an inference
+    latency: int = 0  # clocks from the last of them to the last output beat
+    tested_period: int = 0  # `period`, or a shorter one that the buffers also allow and that is quick to simulate
+
+    @property
+    def period(self) -> int:
+        """The clocks that an inference may take."""
+        return floor(self.samples * self.clock / self.sample_rate)

@@ -1,0 +1,52 @@
+"""The timetable of a source that cannot pause, and the buffer that the inputs need for it.
+
+A source that is slower, or that spreads a sample's beats out, never fills a buffer further.
+"""
+
+from collections.abc import Collection, Mapping
+
+import numpy as np
+
+from c4ml.arith.arrays import Array, ceil_div
+from c4ml.schedule.clock import Clock, no_sooner
+from c4ml.schedule.network import Edge, Network
+from c4ml.schedule.timetable import Timetable
+
+_QUICK_PERIOD = 20_000  # clocks; a bench gains little from going faster than this
+
+
+class SteadySource:
+    """Every input gets `samples` evenly spaced samples in `period` clocks, and each sample's beats back to back."""
+
+    def __init__(self, network: Network, samples: int, period: int) -> None:
+        self.network, self.samples, self.period = network, samples, period
+        self.clocks = {name: Clock(block.timing(), period) for name, block in network.blocks.items()}
+        self.edges = {edge for edge in network.edges if not network.into[edge.producer]}
+        self.offers = {edge.producer: self._times(network.blocks[edge.producer].cycles) for edge in self.edges}
+
+    def _times(self, beats: int) -> Array:
+        places = np.arange(beats)
+        instants = (places * self.samples // beats).astype(object) * self.period // self.samples
+        return no_sooner(instants.astype(np.int64), places, beats, self.period)
+
+    def _timetable(self, queued: Collection[Edge]) -> Timetable:
+        return Timetable(self.network, self.clocks, self.period, queued, self.offers)
+
+    def fifo_depths(self, queued: Collection[Edge], buffers: Collection[Edge]) -> dict[Edge, int]:
+        """The inputs have room for one sample more, so that each may come up to a sample's time late."""
+        depths = self._timetable(queued).fifo_depths({*buffers, *self.edges})
+        return depths | {e: depths[e] + ceil_div(len(self.offers[e.producer]), self.samples) + 1 for e in self.edges}
+
+    def latency(self, depths: Mapping[Edge, int]) -> int:
+        """Nothing, if the last samples of an inference are not needed until the next."""
+        return max(self._timetable(depths).end - max(int(times[-1]) for times in self.offers.values()), 0)
+
+    def quicker_period(self, depths: Mapping[Edge, int], buffers: Collection[Edge], interval: int) -> int:
+        """A harder case that these FIFOs still meet, since a bench would spend most of a long period waiting."""
+        period = max(_QUICK_PERIOD, interval)
+        while period < self.period:
+            needs = SteadySource(self.network, self.samples, period).fifo_depths(depths, buffers)
+            if all(depth <= depths.get(edge, 0) for edge, depth in needs.items()):
+                return period
+            period += period // 2
+        return self.period

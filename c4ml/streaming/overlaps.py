@@ -1,0 +1,88 @@
+"""Which codes of each stream the window before has already computed."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from c4ml.arith.arrays import Array
+from c4ml.blocks.base import Block
+from c4ml.blocks.mover import Mover
+from c4ml.blocks.overlap_add import OverlapAdd
+from c4ml.blocks.ports import InputPort
+from c4ml.graph import Graph
+from c4ml.schedule.network import Network
+
+
+class Overlap(NamedTuple):
+    """Where `same[i]`, code i is code `i + step` of the window before. A step of 0 is no overlap."""
+
+    step: int
+    same: Array
+
+    def holds(self, codes: range) -> bool:
+        """Whether all but the last `step` of these codes are in earlier windows."""
+        return self.step > 0 and bool(self.same[codes.start : max(codes.stop - self.step, 0)].all())
+
+
+def _none(block: Block) -> Overlap:
+    return Overlap(0, np.zeros(block.gives.size, bool))
+
+
+def moves_along_time(block: Block) -> bool:
+    """Whether it is one pattern over the whole window, as framing and a convolution's taps are."""
+    return isinstance(block, Mover) and block.periods == len(block.takes) == 1
+
+
+def _by_slices(block: Block, count: int, inputs: list[Overlap]) -> Overlap:
+    shifts = {divmod(one.step, taken.size // count) for one, taken in zip(inputs, block.takes, strict=True)}
+    shift, rest = shifts.pop()
+    if shifts or rest or not shift:
+        return _none(block)
+    same = np.all([one.same.reshape(count, -1).all(axis=1) for one in inputs], axis=0)
+    same[:-shift] &= block.treats_alike(shift)
+    size = block.gives.size // count
+    return Overlap(shift * size, np.repeat(same, size))
+
+
+def _by_frames(block: OverlapAdd, source: Overlap) -> Overlap:
+    """A sum is the same if all the frames in it are."""
+    step, same = _by_slices(block, block.frames, [source])
+    same = same.reshape(block.frames, -1)
+    for _ in range(block.ages - 1):
+        same = same & np.pad(same, [(1, 0), (0, 0)])[:-1]
+    return Overlap(step, same.ravel())
+
+
+def _longest_run(mask: Array) -> int:
+    return int(np.diff(np.flatnonzero(~np.pad(mask, 1))).max()) - 1
+
+
+def _by_pattern(block: Mover, source: Overlap) -> Overlap:
+    """Overlapping frames hold a code several times. The true step is the one that explains the longest run."""
+    pattern, best = block.pattern, _none(block)
+    real = np.flatnonzero((pattern >= 0) & source.same[pattern])
+    probes = real[[0, len(real) // 8, len(real) // 2]] if len(real) else ()
+    steps = {int(step) for at in probes for step in np.flatnonzero(pattern == pattern[at] + source.step) - at}
+    for step in sorted(step for step in steps if step > 0):
+        now, before = pattern[:-step], pattern[step:]
+        same = np.where(now < 0, before < 0, source.same[now] & (before == now + source.step))
+        if _longest_run(same) > _longest_run(best.same):
+            best = Overlap(step, np.pad(same, (0, step)))
+    return best
+
+
+def find_overlaps(graph: Graph) -> dict[str, Overlap]:
+    network, found = Network(graph), dict[str, Overlap]()
+    for name, block in network.blocks.items():
+        inputs = [found[edge.producer] for edge in network.into[name]]
+        if isinstance(block, InputPort):
+            time, size = graph.time_axes[network.nodes[name].inputs[0]], block.gives.size
+            step = size // time.length * time.hop
+            found[name] = Overlap(step, np.arange(size) + step < size)
+        elif isinstance(block, Mover) and moves_along_time(block):
+            found[name] = _by_pattern(block, inputs[0])
+        elif isinstance(block, OverlapAdd) and block.periods == 1:
+            found[name] = _by_frames(block, inputs[0])
+        else:
+            found[name] = _by_slices(block, block.slices, inputs)
+    return found

@@ -1,0 +1,156 @@
+"""Cut each block down to its share, and put a memory wherever one reads codes of earlier hops."""
+
+from collections.abc import Hashable
+from dataclasses import replace
+from math import ceil, gcd
+
+import numpy as np
+
+from c4ml.arith.arrays import Array, ceil_div, divisors, periodic_rows, shrink
+from c4ml.blocks.base import Block
+from c4ml.blocks.endless_window import EndlessWindow
+from c4ml.blocks.history import History
+from c4ml.blocks.mover import Mover
+from c4ml.blocks.overlap_add import OverlapAdd
+from c4ml.blocks.ports import InputPort, Port
+from c4ml.blocks.select import Select
+from c4ml.blocks.stream import Format
+from c4ml.blocks.window import Window
+from c4ml.emit.verilog import ports_of
+from c4ml.graph import Graph, Node
+from c4ml.schedule.network import Network
+from c4ml.streaming.overlaps import moves_along_time
+from c4ml.streaming.shares import Share, find_shares
+
+
+def _history(takes: Format, gives: Format, index: Array, silence: Array, recomputes: bool) -> History:
+    """With as many periods to a hop as repeat one pattern, since it holds two of them besides the past."""
+    for periods in reversed(divisors(gcd(takes.size, len(index)))):
+        rows, rests, size = index.reshape(periods, -1), silence.reshape(periods, -1), takes.size // periods
+        if rows[0].max() < size and np.all(np.diff(rows, axis=0) == size) and np.all(rests == rests[0]):
+            break
+    return History(takes=(takes,), gives=gives, periods=periods, index=rows[0], silence=rests[0], recomputes=recomputes)
+
+
+def _select(takes: Format, gives: Format, index: Array, fill: int = 0) -> Select:
+    rows = periodic_rows(index, takes.size)
+    return Select(takes=(takes,), gives=gives, periods=len(rows), index=rows[0], fill=fill)
+
+
+class _Rewiring:
+    def __init__(self, window: Graph) -> None:
+        self.window, self.network, self.shares = window, Network(window), find_shares(window)
+        self.graph = replace(window, nodes=[], shapes=dict(window.shapes), notes=list(window.notes), quantized=[])
+        ports = zip(window.inputs, ports_of(window)[0], strict=True)
+        self.silence = window.evaluate({name: port.silence[None] for name, port in ports})
+        self.names: dict[str, str] = {}  # of the stream that holds each block's share
+        self.fetched: dict[Hashable, str] = {}
+        self.padders = {self.network.nodes[name].origin for name, share in self.shares.items() if share.for_padding}
+
+    def _add(self, block: Block, inputs: list[str], origin: str, name: str | None = None) -> str:
+        name = name or self.graph.new_tensor(block.template, ())
+        self.graph.shapes[name] = (block.gives.size,)
+        self.graph.nodes.append(Node(block, tuple(inputs), name, origin))
+        return name
+
+    def _stream(self, source: str) -> tuple[Format, Array]:
+        """The format of a block's share, and its codes in silence."""
+        codes = self.shares[source].codes
+        silence = self.silence[source][0, codes.start : codes.stop]
+        return self.network.blocks[source].gives._replace(size=len(codes)), silence
+
+    def _fetch(self, source: str, positions: Array, gives: Format, reader: Node) -> str:
+        """A stream of these positions of a block's window."""
+        (takes, silence), gives = self._stream(source), gives._replace(size=len(positions))
+        index = positions - self.shares[source].codes.start
+        if takes == gives and np.array_equal(index, np.arange(takes.size)):
+            return self.names[source]
+        if (key := (source, gives, index.tobytes())) not in self.fetched:
+            repeats = reader.origin in self.padders and self.shares[reader.output].repeats_work
+            recomputes, picks = repeats and bool(index.min() < 0), index[0] >= 0 and np.all(np.diff(index) > 0)
+            block = _select(takes, gives, index) if picks else _history(takes, gives, index, silence, recomputes)
+            self.fetched[key] = self._add(block, [self.names[source]], reader.origin)
+            note = f"Node {reader.origin!r} pads in time, so its input is kept, and each hop recomputes from there."
+            if recomputes and note not in self.graph.notes:
+                self.graph.notes.append(note)
+        return self.fetched[key]
+
+    def _line_buffers(self, node: Node, block: Window, read: Array) -> str | None:
+        """A window that meets no padding, as line buffers that never start again, if it can be that."""
+        (takes, silence), start = self._stream(node.inputs[0]), self.shares[node.inputs[0]].codes.start
+        outputs, gives = len(read) // (block.inner * block.kernel), block.gives._replace(size=len(read))
+        before, rest = divmod(start - int(read[0]), block.inner)
+        length, steps = outputs * block.stride, np.resize(silence, (ceil_div(takes.size, block.inner), block.inner))
+        if rest or takes.size != length * block.inner or not 0 < before < block.span or np.any(steps != steps[0]):
+            return None
+        shape = {name: getattr(block, name) for name in ("periods", "kernel", "stride", "dilation", "pixel")}
+        lines = EndlessWindow(
+            takes=(takes,), gives=gives, length=length, outputs=outputs, before=before, silence=steps[0], **shape
+        )
+        return self._add(lines, [self.names[node.inputs[0]]], node.origin, node.output)
+
+    def _pattern(self, node: Node, block: Mover, share: Share) -> str:
+        (source,), (read,), gives = node.inputs, share.reads, block.gives._replace(size=len(share.codes))
+        real, takes, pads = read >= 0, block.takes[0], block.pads(share.codes)
+        span = np.arange(read[real].min(), read.max() + 1)
+        is_present = span[0] >= self.shares[source].codes.start
+        if share.fraction == 1 and len(span) == takes.size and (pads or is_present):
+            return self._add(block, [self._fetch(source, span, takes, node)], node.origin, node.output)
+        if isinstance(block, Window) and not pads:
+            if is_present:
+                length, outputs = len(span) // block.inner, len(read) // (block.inner * block.kernel)
+                takes = takes._replace(size=len(span))
+                cut = replace(block, takes=(takes,), gives=gives, length=length, outputs=outputs, before=0)
+                return self._add(cut, [self._fetch(source, span, takes, node)], node.origin, node.output)
+            if name := self._line_buffers(node, block, read):
+                return name
+        name = self._fetch(source, read[real], gives, node)
+        if real.all():
+            return name
+        filling = _select(
+            gives._replace(size=int(real.sum())), gives, np.where(real, real.cumsum() - 1, -1), block.fill
+        )
+        return self._add(filling, [name], node.origin)
+
+    def _port(self, node: Node, port: Port, share: Share) -> str:
+        tensor = node.inputs[0] if isinstance(port, InputPort) else node.output
+        shape, codes = list(port.shape), port.gives._replace(size=len(share.codes))
+        scale, offset = port.scale, port.offset
+        if time := self.window.time_axes.get(tensor):
+            shape[time.axis] = time.hop
+            scale, offset = (shrink(time.newest(np.broadcast_to(p, port.shape))) for p in (scale, offset))
+        cut = replace(port, takes=(codes,), gives=codes, shape=tuple(shape), scale=scale, offset=offset)
+        source = tensor if isinstance(port, InputPort) else self._fetch(node.inputs[0], share.reads[0], codes, node)
+        self._add(cut, [source], node.origin, node.output)
+        self.graph.shapes[tensor] = cut.shape
+        return node.output
+
+    def _block(self, node: Node, block: Block, share: Share) -> str:
+        if isinstance(block, Port):
+            return self._port(node, block, share)
+        if isinstance(block, Mover) and moves_along_time(block):
+            return self._pattern(node, block, share)
+        inputs = [self._fetch(*one, node) for one in zip(node.inputs, share.reads, block.takes, strict=True)]
+        if isinstance(block, OverlapAdd) and block.periods == 1 and share.fraction < 1:
+            return self._add(block.without_end(len(share.codes)), inputs, node.origin, node.output)
+        size = block.gives.size // block.slices
+        cut = block.sliced(range(share.codes.start // size, share.codes.stop // size))
+        return self._add(cut, inputs, node.origin, node.output)
+
+    def _default_interval(self) -> int:
+        """Each block keeps the rate that it has in a whole window, but none moves more than a code to a clock."""
+        busiest = 1
+        for name, block in self.network.blocks.items():
+            codes = max(stream.size for stream in (*block.takes, block.gives))
+            busiest = max(busiest, ceil(round(min(codes, self.window.interval) * self.shares[name].fraction, 6)))
+        return busiest
+
+    def run(self) -> Graph:
+        for name, block in self.network.blocks.items():
+            self.names[name] = self._block(self.network.nodes[name], block, self.shares[name])
+        time = self.window.time_axes[self.window.inputs[0]]
+        return replace(self.graph, warmup=ceil_div(time.length, time.hop) - 1, interval=self._default_interval())
+
+
+def keep_state(window: Graph) -> Graph:
+    return _Rewiring(window).run()

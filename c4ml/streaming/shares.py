@@ -1,0 +1,92 @@
+"""Work back from the outputs' new entries to the share of each stream that a hop has to compute."""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from c4ml.arith.arrays import Array, ceil_div
+from c4ml.blocks.base import Block
+from c4ml.blocks.mover import Mover
+from c4ml.blocks.overlap_add import OverlapAdd
+from c4ml.blocks.ports import InputPort, OutputPort
+from c4ml.blocks.window import Window
+from c4ml.graph import Graph
+from c4ml.graph.timebase import TimeAxis
+from c4ml.schedule.network import Network
+from c4ml.streaming.overlaps import Overlap, find_overlaps, moves_along_time
+
+_MOST_PICKED_SHARE = 0.25  # of a padded pattern; more would need a long table of addresses, so all of it is made
+
+
+@dataclass(frozen=True)
+class Share:
+    codes: range  # of the block's stream in a whole window
+    reads: tuple[Array, ...]  # the positions that it takes from each input, or -1 for a mover's fill
+    fraction: float
+    repeats_work: bool = False  # whether it computes more than a hop adds, or has no part that a hop adds
+    for_padding: bool = False  # whether it does so because it pads in time
+
+
+def _whole_rows(codes: range, row: int) -> range:
+    return range(codes.start // row * row, ceil_div(codes.stop, row) * row)
+
+
+def _newest(codes: range, overlap: Overlap) -> range:
+    return codes[-overlap.step :] if overlap.holds(codes) else codes
+
+
+def _share(block: Block, codes: range, reads: tuple[Array, ...], overlap: Overlap) -> Share:
+    return Share(codes, reads, len(codes) / block.gives.size, len(codes) > overlap.step)
+
+
+def _of_slices(block: Block, codes: range, overlap: Overlap) -> Share:
+    size = block.gives.size
+    reads = tuple(np.arange(codes.start * t.size // size, codes.stop * t.size // size) for t in block.takes)
+    return _share(block, codes, reads, overlap)
+
+
+def _of_pattern(block: Mover, codes: range, overlap: Overlap) -> Share:
+    share = _share(block, codes, (block.pattern[codes.start : codes.stop],), overlap)
+    pads = block.pads(codes)
+    if share.reads[0].max() < 0 or (pads and share.repeats_work and share.fraction > _MOST_PICKED_SHARE):
+        share = _share(block, range(block.gives.size), (block.pattern,), overlap)
+    return replace(share, for_padding=pads and share.repeats_work)
+
+
+def _of_sums(block: OverlapAdd, needed: range, overlap: Overlap) -> Share:
+    """To keep its partial sums, it has to meet every frame, and once only."""
+    needed = _whole_rows(needed, block.gives.size // block.frames)
+    codes = range(needed.stop - overlap.step, needed.stop)
+    keeps = overlap.holds(range(min(needed.start, codes.start - 1), needed.stop)) and codes.start > 0
+    return _of_slices(block, codes if keeps else range(block.gives.size), overlap)
+
+
+def _of_port(block: Block, time: TimeAxis | None, overlap: Overlap) -> Share:
+    size = block.gives.size
+    return _of_slices(block, range(size - size // time.length * time.hop if time else 0, size), overlap)
+
+
+def _of_block(block: Block, needed: range, overlap: Overlap, readers: list[Share]) -> Share:
+    expands = isinstance(block, Mover) and block.gives.size > sum(taken.size for taken in block.takes)
+    if expands and any(reader.repeats_work for reader in readers):  # their window is smaller ahead of this block
+        overlap = overlap._replace(same=np.zeros_like(overlap.same))
+    if isinstance(block, Mover) and moves_along_time(block):
+        row = block.inner * block.kernel if isinstance(block, Window) else 1
+        return _of_pattern(block, _newest(_whole_rows(needed, row), overlap), overlap)
+    if isinstance(block, OverlapAdd) and block.periods == 1:
+        return _of_sums(block, needed, overlap)
+    return _of_slices(block, _newest(_whole_rows(needed, block.gives.size // block.slices), overlap), overlap)
+
+
+def find_shares(graph: Graph) -> dict[str, Share]:
+    network, overlaps, shares = Network(graph), find_overlaps(graph), dict[str, Share]()
+    for name, block in reversed(network.blocks.items()):
+        if isinstance(block, InputPort | OutputPort):
+            tensor = network.nodes[name].inputs[0] if isinstance(block, InputPort) else name
+            shares[name] = _of_port(block, graph.time_axes.get(tensor), overlaps[name])
+            continue
+        edges = network.out_of[name]
+        read = np.concatenate([shares[edge.consumer].reads[edge.operand] for edge in edges])
+        needed = range(int(read[read >= 0].min()), int(read.max()) + 1)
+        shares[name] = _of_block(block, needed, overlaps[name], [shares[edge.consumer] for edge in edges])
+    return shares

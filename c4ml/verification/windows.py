@@ -1,0 +1,50 @@
+"""Hold an endless design to the design for a whole window, which is the one that is held to the model."""
+
+from collections.abc import Mapping
+
+import numpy as np
+import onnx
+
+from c4ml.arith.arrays import Array
+from c4ml.emit.verilog import ports_of
+from c4ml.errors import C4mlError
+from c4ml.graph import Graph
+from c4ml.verification.stimulus import evaluate_in_batches
+
+WINDOW = "window.onnx"
+
+
+def window_graph(files: Mapping[str, bytes], graph: Graph) -> Graph:
+    """A design that takes whole clips is its own."""
+    try:
+        return Graph.from_model(onnx.load_from_string(files[WINDOW])) if graph.time_axes else graph
+    except Exception:  # protobuf, JSON and the blocks each fail in their own way
+        raise C4mlError(f"the design's {WINDOW} is missing or damaged. Build the design again.") from None
+
+
+def windows_of(window: Graph, chunks: Mapping[str, Array], ends: Array) -> dict[str, Array]:
+    """The inputs that end with the chunks numbered in `ends`. Silence comes before the first."""
+    found = {}
+    for name, port in zip(window.inputs, ports_of(window)[0], strict=True):
+        axis, length, hop = window.time_axes[name]
+        signal = np.concatenate([port.silence, *chunks[name]], axis)
+        found[name] = np.stack([signal.take(range((end + 1) * hop, (end + 1) * hop + length), axis) for end in ends])
+    return found
+
+
+def spread(count: int, first: int, most: int) -> Array:
+    """At most `most` of the chunks from `first` on, or else the last."""
+    return np.unique(np.linspace(min(first, count - 1), count - 1, most).round().astype(int))
+
+
+def compare_with_windows(graph: Graph, window: Graph, chunks: Mapping[str, Array], most: int = 64) -> list[str]:
+    ends = spread(len(chunks[graph.inputs[0]]), graph.warmup, most)
+    streamed = evaluate_in_batches(graph, chunks, graph.outputs)
+    whole = evaluate_in_batches(window, windows_of(window, chunks, ends), graph.outputs)
+    failures = []
+    for name in graph.outputs:
+        time = graph.time_axes.get(name)
+        due = np.stack([time.newest(result) for result in whole[name]]) if time else whole[name]
+        if len(wrong := np.argwhere(streamed[name][ends] != due)):
+            failures.append(f"result {ends[wrong[0, 0]]} of output {name!r} differs from that of its whole window")
+    return failures
