@@ -67,9 +67,19 @@ class HostPort:
         return tuple(self.shape[axis - 1] for axis in self._axes[1:])
 
     @property
+    def steps(self) -> int:
+        """Along the time axis of an endless stream; 0 if there is none."""
+        return 0 if self.time_axis is None else self.shape[self.time_axis]
+
+    @property
     def channels(self) -> int:
         """The codes of one instant."""
-        return channels_of(self.travelling_shape) if self.time_axis is None else self.size // self.shape[self.time_axis]
+        return self.size // self.steps if self.steps else channels_of(self.travelling_shape)
+
+    def wav_channels(self, offered: int) -> int:
+        """A long step that a file's channels do not fill is a frame of its samples."""
+        is_frame = self.channels > _MOST_CHANNELS and self.channels != offered and self.time_axis != len(self.shape) - 1
+        return 1 if is_frame else self.channels
 
     def to_stream(self, tensors: Array) -> Array:
         return tensors.transpose(self._axes).reshape(len(tensors), -1)

@@ -34,6 +34,11 @@ class Mover(Block):
     def sliced(self, part: range) -> Self:
         return replace(super().sliced(part), periods=len(part))
 
+    @property
+    def run_length(self) -> int:
+        """The codes of a period that it can only give together."""
+        return 1
+
     def pads(self, codes: range) -> bool:
         """Whether any of these codes of a period is padding."""
         return bool(self.pattern[codes.start : codes.stop].min() < 0)

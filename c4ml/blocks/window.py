@@ -55,6 +55,10 @@ class Window(Mover):
         return self.layout.beats(self.inner)
 
     @property
+    def run_length(self) -> int:
+        return self.inner * self.kernel
+
+    @property
     def span(self) -> int:
         return (self.kernel - 1) * self.dilation + 1
 

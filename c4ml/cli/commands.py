@@ -159,18 +159,23 @@ def verify(
 def run(
     folder: Folder,
     inputs: Annotated[list[Path], Argument(metavar="INPUT...", help=".npy, .npz, .wav or .csv files.")],
-    output: Annotated[Path | None, Option("--output", "-o", metavar="OUT.npy", help="Save the results.")] = None,
+    output: Annotated[
+        Path | None, Option("--output", "-o", metavar="OUT.npy", help="Save the results. A stream can go to .wav.")
+    ] = None,
     sim: Annotated[str | None, Option(metavar="verilator|icarus", help="By default, the quicker.")] = None,
     plugin: Plugins = None,
     as_json: Json = False,
 ) -> None:
     """Run the Verilog on your data."""
     from c4ml.cli.datafiles import check_output, read_inputs, write_outputs
+    from c4ml.cli.endless import run_endless
     from c4ml.cli.printing import print_results
 
     with reporting(as_json):
         load_plugins(plugin)
         design = c4ml.load(folder)
+        if "stream" in design.manifest:
+            return run_endless(design, inputs, output, sim, as_json)
         names = [entry["tensor"] for entry in design.manifest["outputs"]]
         given, labels = read_inputs(inputs, design.manifest, say)
         if output:

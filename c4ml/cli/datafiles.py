@@ -1,8 +1,8 @@
 """Read samples from .npy, .npz, WAV and CSV files, and write results. Whatever changes the data is said."""
 
 import io
-import warnings
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import contextmanager, suppress
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -11,50 +11,64 @@ import numpy as np
 
 from c4ml.arith.arrays import Array, ceil_div
 from c4ml.cli.csvfiles import read_csv
+from c4ml.cli.wavfiles import SIGNATURES, Wav
 from c4ml.errors import C4mlError
 from c4ml.files import replace_file
 from c4ml.host import HostPort
 
 Say = Callable[[str], None]
-_MOST_CHANNELS = 8  # an innermost axis up to this long, beside a longer one, is taken for channels
 
 
-def _audio(path: Path, say: Say) -> Array:
-    """[time, channels], with full scale at 1."""
-    from scipy.io import wavfile
-
-    with warnings.catch_warnings(record=True) as caught:
-        warnings.simplefilter("always")  # most are about chunks of metadata
-        data = wavfile.read(path)[1]
-    if any("EOF" in str(warning.message) for warning in caught):
-        say("it ends before its header says, so it may have been cut short.")
-    if not data.size:
-        raise C4mlError("it holds no sound. Record it again.")
-    half = 1.0 if data.dtype.kind == "f" else 2.0 ** (8 * data.dtype.itemsize - 1)
-    return (data.astype(float) / half - (data.dtype.kind == "u")).reshape(len(data), -1)
+def is_wav(path: Path) -> bool:
+    with path.open("rb") as file:
+        return file.read(4) in SIGNATURES
 
 
-def _from_wav(path: Path, port: HostPort, say: Say) -> Array:
-    audio, sizes = _audio(path, say), [size for size in port.travelling_shape if size > 1]
-    channels = sizes[-1] if len(sizes) > 1 and sizes[-1] <= min(_MOST_CHANNELS, max(sizes[:-1]) - 1) else 1
-    if audio.shape[1] != channels:
-        if channels > 1:
-            raise C4mlError(f"it has {audio.shape[1]} channels. Give one with the input's {channels}, or a .npy file.")
-        say(f"mixed {audio.shape[1]} channels to one.")
-        audio = audio.mean(axis=1)
-    if loud := int(np.sum(np.abs(audio) > 1)):
-        say(f"clipped {loud} of {audio.size} values to full scale.")
-    if audio.size > port.size:
-        say(f"cut into {ceil_div(audio.size, port.size)} clips of {port.size // channels} samples.")
-    if missing := -audio.size % port.size:
-        say(f"padded with {missing // channels} samples of silence.")
+def full_scale(port: HostPort) -> tuple[float, float]:
+    """The code of silence in a WAV file, and the codes from there to full scale."""
     low, high = port.entry["min"], port.entry["max"]
     middle, half = (0, max(-low, high + 1)) if low < 0 else ((low + high + 1) / 2, (high - low + 1) / 2)
-    if port.entry["rounding"] == "SIGN":
-        middle = 0.5
-    levels = port.from_stream(np.pad(audio.ravel(), (0, missing)))
-    values = port.values(middle + half * levels * np.sign(port.scale))
-    return values[:, 0] if port.shape[0] == 1 else values
+    return 0.5 if port.entry["rounding"] == "SIGN" else middle, half
+
+
+def wav_samples(wav: Wav, port: HostPort, tell: Say, at_once: int) -> Iterator[Array]:
+    """A file's clips or chunks, so many at a time."""
+    say, channels = partial(_say_about, wav.path, tell), port.wav_channels(wav.channels)
+    length, (middle, half), loud = port.size // channels, full_scale(port), 0
+    if wav.is_cut_short:
+        say("it ends before its header says, so it may have been cut short.")
+    if wav.channels != channels:
+        if channels > 1:
+            raise C4mlError(f"it has {wav.channels} channels. Give one with the input's {channels}, or a .npy file.")
+        say(f"mixed {wav.channels} channels to one.")
+    for audio in wav.pieces(min(at_once * length, wav.length)):
+        audio = audio if wav.channels == channels else audio.mean(axis=1)
+        loud += int(np.sum(np.abs(audio) > 1))
+        levels = port.from_stream(np.pad(audio.ravel(), (0, -audio.size % port.size)))
+        yield port.in_form(port.values(middle + half * levels * np.sign(port.scale)), (True, False))
+    if loud:
+        say(f"clipped {loud} of {wav.length * channels} values to full scale.")
+    if wav.length > length and not port.steps:
+        say(f"cut into {ceil_div(wav.length, length)} clips of {length} samples.")
+    if missing := -wav.length % length:
+        say(f"padded with {missing} samples of silence.")
+
+
+def _in_chunks(port: HostPort, values: Array, say: Say) -> Array:
+    """An endless design also takes a whole signal: an array like its input, but of any length along time."""
+    with suppress(C4mlError):
+        port.samples(values)
+        return values
+    signal = values[None] if port.shape[0] == 1 and values.ndim == len(port.shape) - 1 else values
+    if (axis := port.time_axis) is None or signal.ndim != len(port.shape) or not signal.size:
+        return values
+    if np.any(np.delete(signal.shape, axis) != np.delete(port.shape, axis)):
+        return values
+    if missing := -signal.shape[axis] % port.steps:
+        say(f"padded with {missing} steps of zeros.")
+    signal = np.pad(signal, [(0, missing * (index == axis)) for index in range(signal.ndim)])
+    chunks = signal.reshape(*port.shape[:axis], -1, *port.shape[axis:])
+    return port.in_form(np.moveaxis(chunks, axis, 0), (True, values.ndim == signal.ndim))
 
 
 def _from_csv(path: Path, port: HostPort, say: Say) -> Array:
@@ -62,6 +76,10 @@ def _from_csv(path: Path, port: HostPort, say: Say) -> Array:
     last, innermost = ([1, *(size for size in shape if size > 1)][-1] for shape in (port.shape, port.travelling_shape))
     table = read_csv(path.read_bytes(), 2 in (last, innermost), say)
     rows, columns = table.shape
+    if port.steps and columns == port.channels:  # a row to a step
+        if missing := -rows % port.steps:
+            say(f"padded with {missing} steps of zeros.")
+        return port.in_form(port.from_stream(np.pad(table, [(0, missing), (0, 0)])), (True, False))
     if table.size % port.size or columns not in (port.size, last, innermost, 1):
         raise C4mlError(
             f"it holds {rows} rows of {columns} numbers, and input {port.tensor!r} has the shape {list(port.shape)}. "
@@ -80,7 +98,8 @@ def _say_clipping(port: HostPort, values: Array, say: Say) -> None:
         say(f"clipped {count} of {values.size} values to the range of {port.tensor!r}, {span}.")
 
 
-def _read(path: Path, ports: Sequence[HostPort], say: Say) -> list[Array]:
+def _read(path: Path, ports: Sequence[HostPort], tell: Say) -> list[Array]:
+    say = partial(_say_about, path, tell)
     with path.open("rb") as file:
         start = file.read(32)
     if start.startswith(b"version https://git-lfs"):
@@ -89,10 +108,11 @@ def _read(path: Path, ports: Sequence[HostPort], say: Say) -> list[Array]:
         arrays = _from_npz(path, ports)
     elif len(ports) > 1:
         raise C4mlError(f"it holds one tensor. Give a .npz file with the keys {[port.tensor for port in ports]}.")
-    elif start.startswith((b"RIFF", b"RIFX", b"RF64")):
-        return [_from_wav(path, ports[0], say)]
+    elif start.startswith(SIGNATURES):
+        return [*wav_samples(wav := Wav.open(path), ports[0], tell, at_once=wav.length)]
     else:
         arrays = [np.load(path) if start.startswith(b"\x93NUM") else _from_csv(path, ports[0], say)]
+    arrays = [_in_chunks(port, values, say) for port, values in zip(ports, arrays, strict=True)]
     for port, values in zip(ports, arrays, strict=True):
         _say_clipping(port, port.samples(values)[0], say)
     return arrays
@@ -114,22 +134,27 @@ def _say_about(path: Path, say: Say, text: str) -> None:
     say(f"{path}: {text}")
 
 
+@contextmanager
+def reading(path: Path) -> Iterator[None]:
+    try:
+        yield
+    except C4mlError as error:
+        raise C4mlError(f"{path}: {error}") from None
+    except OSError as error:
+        raise C4mlError(f"cannot read {path}: {error.strerror}. Check the path.") from None
+    except Exception as error:  # each reader has its own
+        raise C4mlError(
+            f"{path} is damaged or not supported ({error}). Save it again, as plain numbers or PCM."
+        ) from None
+
+
 def read_inputs(paths: Sequence[Path], manifest: Mapping[str, Any], say: Say) -> tuple[list[Array], list[str]]:
     """All the samples for each input, and a label for each sample."""
     ports = [HostPort(entry) for entry in manifest["inputs"]]
     files, labels, with_batch_axis = [], [], True
     for path in paths:
-        try:
-            arrays = _read(path, ports, partial(_say_about, path, say))
-            given = [port.samples(values) for port, values in zip(ports, arrays, strict=True)]
-        except C4mlError as error:
-            raise C4mlError(f"{path}: {error}") from None
-        except OSError as error:
-            raise C4mlError(f"cannot read {path}: {error.strerror}. Check the path.") from None
-        except Exception as error:  # each reader has its own
-            raise C4mlError(
-                f"{path} is damaged or not supported ({error}). Save it again, as plain numbers or PCM."
-            ) from None
+        with reading(path):
+            given = [port.samples(values) for port, values in zip(ports, _read(path, ports, say), strict=True)]
         files.append([values for values, _ in given])
         count, with_batch_axis = len(files[-1][0]), with_batch_axis and given[0][1][1]
         if any(len(values) != count for values in files[-1]):
@@ -139,8 +164,8 @@ def read_inputs(paths: Sequence[Path], manifest: Mapping[str, Any], say: Say) ->
     return [port.in_form(values, (True, with_batch_axis)) for port, values in zip(ports, joined, strict=True)], labels
 
 
-def check_output(path: Path, names: Sequence[str], inputs: Sequence[Path]) -> None:
-    if path.suffix.lower() not in ((".npz",) if len(names) > 1 else (".npy", ".npz")):
+def check_output(path: Path, names: Sequence[str], inputs: Sequence[Path], is_audio: bool = False) -> None:
+    if not is_audio and path.suffix.lower() not in ((".npz",) if len(names) > 1 else (".npy", ".npz")):
         raise C4mlError(
             f"cannot save {len(names)} outputs as {path}. Name a {'.npz' if len(names) > 1 else '.npy'} file."
         )

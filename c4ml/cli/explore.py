@@ -18,16 +18,16 @@ _COLUMNS |= {"LUTs": "luts", "DSPs": "dsps", "RAMs": "rams", "area": "area"}
 
 
 def _print_front(result: dict[str, Any]) -> None:
-    from c4ml.cli.printing import _line, _table
+    from c4ml.cli.printing import line, table
 
     part, best = result["part"], result["best"]
     columns = _COLUMNS | ({"fits": "fits"} if part else {})
-    _table(list(columns), ([point[key] for key in columns.values()] for point in result["front"]), list(columns))
+    table(list(columns), ([point[key] for key in columns.values()] for point in result["front"]), list(columns))
     source = "Yosys's" if result["synthesized"] else "estimates; --synth measures them"
-    _line(f"The front holds {len(result['front'])} of {len(result['points'])} points. Areas are {source}.")
+    line(f"The front holds {len(result['front'])} of {len(result['points'])} points. Areas are {source}.")
     if part:
-        _line(f"The fastest that fits {part}: {best['build']} -o DIR" if best else f"None of them fits {part}.")
-    _line(f"Plot: {result['plot']}")
+        line(f"The fastest that fits {part}: {best['build']} -o DIR" if best else f"None of them fits {part}.")
+    line(f"Plot: {result['plot']}")
 
 
 def _words(options: dict[str, Any]) -> list[str]:

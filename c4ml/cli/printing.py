@@ -5,6 +5,7 @@ from itertools import groupby
 from typing import Any
 
 import numpy as np
+from numpy.typing import ArrayLike
 from rich import box
 from rich.console import Console
 from rich.table import Table
@@ -23,17 +24,17 @@ def _printable(value: object) -> str:
     return "".join(c if c.isprintable() else "?" for c in str(value))
 
 
-def _line(text: str) -> None:
-    print(_printable(text))
+def line(text: str) -> None:
+    print(_printable(text), flush=True)
 
 
-def _table(headers: Sequence[str], rows: Iterable[Sequence[object]], numbers: Sequence[str] = ()) -> None:
-    table = Table(box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False)
+def table(headers: Sequence[str], rows: Iterable[Sequence[object]], numbers: Sequence[str] = ()) -> None:
+    grid = Table(box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False)
     for header in headers:
-        table.add_column(header, justify="right" if header in numbers else "left", overflow="fold")
+        grid.add_column(header, justify="right" if header in numbers else "left", overflow="fold")
     for row in rows:
-        table.add_row(*map(_printable, row))
-    _console().print(table)
+        grid.add_row(*map(_printable, row))
+    _console().print(grid)
     print()
 
 
@@ -51,32 +52,32 @@ def print_design(manifest: dict[str, Any]) -> None:
         for b in blocks
     ]
     totals = ["total", "", "", "", "", *(sum(block[key] for block in blocks) for key in list(counts.values())[1:])]
-    _table(["block", "node", "format", "folding", *counts], [*rows, totals], list(counts))
-    _line("LUTs and RAMs are estimates; `c4ml synth` measures them.")
+    table(["block", "node", "format", "folding", *counts], [*rows, totals], list(counts))
+    line("LUTs and RAMs are estimates; `c4ml synth` measures them.")
     for exact, stretches in groupby(manifest["stretches"], key=lambda stretch: stretch["exact"]):
         nodes = ", ".join(stretch["node"] for stretch in stretches)
-        _line(f"{'Exact' if exact else 'Approximate'} up to: {nodes}")
+        line(f"{'Exact' if exact else 'Approximate'} up to: {nodes}")
     for note in manifest["notes"]:
-        _line(f"Note: {note}")
+        line(f"Note: {note}")
     if "stream" in manifest:
         hop, window, warmup = (manifest[key] for key in ("stream", "window", "warmup"))
-        _line(f"Endless: a result for each {hop} steps, from the last {window}. The first {warmup} are warm-up.")
+        line(f"Endless: a result for each {hop} steps, from the last {window}. The first {warmup} are warm-up.")
     if "sample_rate" in manifest:
         rates = f"At {manifest['sample_rate']:.10g} samples a second and {manifest['clock'] / 1e6:.10g} MHz"
-        _line(f"{rates}, the latency from the last sample to its result is {manifest['latency_us']:.6g} microseconds.")
+        line(f"{rates}, the latency from the last sample to its result is {manifest['latency_us']:.6g} microseconds.")
     timing = f"latency {manifest['latency_cycles']} cycles, interval {manifest['interval_cycles']} cycles"
-    _line(f"Wrote {manifest['top']} to {manifest['folder']}: {timing}.")
+    line(f"Wrote {manifest['top']} to {manifest['folder']}: {timing}.")
 
 
 def print_report(report: dict[str, Any]) -> None:
     if "error" in report:  # which is on standard error already
         return
-    _line(f"Verilog against the lowered graph ({report['simulator']}, {report['simulated_samples']} samples):")
+    line(f"Verilog against the lowered graph ({report['simulator']}, {report['simulated_samples']} samples):")
     for test, passed in report["tests"].items():
-        _line(f"  {test}: {'passed' if passed else 'FAILED'}")
+        line(f"  {test}: {'passed' if passed else 'FAILED'}")
     if report["interval_cycles"] is not None:
-        _line(f"  latency {report['latency_cycles']} cycles, interval {report['interval_cycles']:g} cycles")
-    _line(f"Lowered graph against the model ({report['compared_samples']} samples):")
+        line(f"  latency {report['latency_cycles']} cycles, interval {report['interval_cycles']:g} cycles")
+    line(f"Lowered graph against the model ({report['compared_samples']} samples):")
     rows = [
         [
             entry["tensor"],
@@ -90,12 +91,12 @@ def print_report(report: dict[str, Any]) -> None:
         for entry in report[key]
     ]
     figures = ["equal", "worst error, steps", "mean error, steps", "SQNR, dB"]
-    _table(["tensor", "stretch", *figures], rows, figures)
+    table(["tensor", "stretch", *figures], rows, figures)
     if report["waves"]:
-        _line(f"Waves: {report['waves']}")
-    _line("Passed." if report["passed"] else "FAILED: " + "; ".join(report["failures"]))
+        line(f"Waves: {report['waves']}")
+    line("Passed." if report["passed"] else "FAILED: " + "; ".join(report["failures"]))
     if not report["passed"]:
-        _line(f"To reproduce: {report['reproduce']}")
+        line(f"To reproduce: {report['reproduce']}")
 
 
 def _status(result: dict[str, Any]) -> str:
@@ -109,40 +110,44 @@ def verdict(result: dict[str, Any]) -> str:
 def print_regression(regression: dict[str, Any]) -> None:
     results = regression["results"]
     rows = ([r["design"], r["simulator"] or "", _status(r), f"{r['seconds']:.1f}"] for r in results)
-    _table(["design", "simulator", "result", "seconds"], rows, ["seconds"])
+    table(["design", "simulator", "result", "seconds"], rows, ["seconds"])
     for result in results:
         if not result["passed"]:
-            _line(f"{verdict(result)}: {result.get('error') or '; '.join(result['failures'])}")
-            _line(f"  To reproduce: {result['reproduce']}")
-    _line(f"{sum(result['passed'] for result in results)} of {len(results)} passed, with seed {regression['seed']}.")
+            line(f"{verdict(result)}: {result.get('error') or '; '.join(result['failures'])}")
+            line(f"  To reproduce: {result['reproduce']}")
+    line(f"{sum(result['passed'] for result in results)} of {len(results)} passed, with seed {regression['seed']}.")
+
+
+def result_line(label: str, name: str, result: ArrayLike, is_signal: bool = False) -> str:
+    values = np.ravel(result)
+    shown = " ".join(f"{value:.6g}" for value in values[:_MOST_PRINTED_VALUES])
+    shown += " ..." * (len(values) > _MOST_PRINTED_VALUES)
+    scores = len(values) > 1 and np.squeeze(result).ndim == 1 and not is_signal
+    return f"{label}: {name} = [{shown}]" + f", argmax {values.argmax()}" * scores
 
 
 def print_results(result: dict[str, Any]) -> None:
     for name, samples in result["outputs"].items():
         for label, sample in zip(result["samples"], samples, strict=True):
-            values = np.ravel(sample)
-            shown = " ".join(f"{value:.6g}" for value in values[:_MOST_PRINTED_VALUES])
-            shown += " ..." * (len(values) > _MOST_PRINTED_VALUES)
-            scores = len(values) > 1 and np.squeeze(sample).ndim == 1
-            _line(f"{label}: {name} = [{shown}]" + f", argmax {values.argmax()}" * scores)
+            line(result_line(label, name, sample))
     if result["saved"]:
-        _line(f"Saved {result['saved']}.")
+        line(f"Saved {result['saved']}.")
 
 
 def print_ops(result: dict[str, Any]) -> None:
     from c4ml.cli.listing import rows
 
-    _table(["group", "ops", "limits"], ((group, ", ".join(ops), limits) for group, ops, limits in rows(result["ops"])))
-    _line("Any other standard op is supported where its operands are constant.")
+    table(["group", "ops", "limits"], ((group, ", ".join(ops), limits) for group, ops, limits in rows(result["ops"])))
+    line("Any other standard op is supported where its operands are constant.")
 
 
 def print_tools(result: dict[str, Any]) -> None:
     tools = result["tools"]
-    _table(
+    table(
         ["tool", "for", "status", "path"],
         ([t["name"], t["purpose"], t["problem"] or t["version"], t["path"] or ""] for t in tools),
     )
     for tool in tools:
         if tool["problem"]:
-            _line(f"To get {tool['name']}: {tool['remedy']}")
-    _line("`build` needs none of these. `verify` and `run` need one simulator.")
+            line(f"To get {tool['name']}: {tool['remedy']}")
+    line("`build` needs none of these. `verify` and `run` need one simulator.")

@@ -13,23 +13,23 @@ _RESOURCES = {"LUTs": "luts", "FFs": "ffs", "DSPs": "dsps", "RAMs": "rams"}
 
 
 def _print_report(report: dict[str, Any]) -> None:
-    from c4ml.cli.printing import _line, _table
+    from c4ml.cli.printing import line, table
 
     rows = [[block["name"], *(block[key] or "" for key in _RESOURCES.values())] for block in report["blocks"]]
     for label, key in (("total", "area"), (report["part"], "capacity")):
         rows.append([label, *(report[key][resource] for resource in _RESOURCES.values())])
-    _table(["block", *_RESOURCES], rows, list(_RESOURCES))
+    table(["block", *_RESOURCES], rows, list(_RESOURCES))
     cells = ", ".join(f"{count} {kind}" for kind, count in report["deepest_cells"].items())
-    _line(f"Deepest logic: {report['logic_levels']:g} levels ({cells}).")
+    line(f"Deepest logic: {report['logic_levels']:g} levels ({cells}).")
     if blocks := report["critical_blocks"]:
         through = f", on its way through {' > '.join(blocks)}" * (len(blocks) > 1)
-        _line(f"The {'critical' if report['mhz'] else 'deepest'} path lies in {report['critical_block']}{through}.")
+        line(f"The {'critical' if report['mhz'] else 'deepest'} path lies in {report['critical_block']}{through}.")
     for note in report["notes"]:
-        _line(f"Note: {note}")
+        line(f"Note: {note}")
     if report["netlist_passed"] is not None:
-        _line(f"The netlist {'passed' if report['netlist_passed'] else 'FAILED'} the design's bench.")
+        line(f"The netlist {'passed' if report['netlist_passed'] else 'FAILED'} the design's bench.")
     clock = f", and runs at {report['mhz']} MHz" * bool(report["mhz"])
-    _line(f"It {'fits' if report['fits'] else 'does not fit'} {report['part']}{clock}.")
+    line(f"It {'fits' if report['fits'] else 'does not fit'} {report['part']}{clock}.")
 
 
 @app.command()

@@ -3,7 +3,7 @@
 import os
 import re
 import shutil
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
@@ -12,11 +12,12 @@ import numpy as np
 
 from c4ml.arith.arrays import Array
 from c4ml.emit.verilog import environment
-from c4ml.errors import HardwareError, ToolError
+from c4ml.errors import ToolError
 from c4ml.host import HostPort
 from c4ml.resources import BENCH
 from c4ml.simulation import cache, processes
 from c4ml.simulation.progress import Progress
+from c4ml.simulation.results import Receiver, Results
 from c4ml.simulation.staging import checked_manifest, rtl_files, staged
 from c4ml.simulation.tools import Tool, choose_simulator, environment_for, find_tool
 
@@ -98,18 +99,17 @@ class Driver:
                     (self._make if command[0] == "make" else self._step)(command, folder, progress)
             cache.store(self.key, folder / _PROGRAM)
 
-    def _execute(self, folder: Path, samples: int, seconds: float | None) -> int:
+    def _execute(self, folder: Path, samples: int, seconds: float | None, results: Results) -> int:
         patience = 4 * (int(self.manifest["latency_cycles"]) + int(self.manifest["interval_cycles"])) + 1000
         command = [str(folder / _PROGRAM)]
         if self.tool.name == "icarus":
             command = ["vvp", "-n", *command, *["-fst"] * (self.waves == "fst")]
-        first = self.outputs[0]
-        (log := folder / f"{first.name}.out").touch()
         with Progress(f"Simulating {self.manifest['top']} with {self.tool.name}", samples) as progress:
 
             def tick() -> int:
-                progress.show((written := log.stat().st_size) // (first.beats * (2 * first.beat_bytes + 3)))
-                return written
+                results.hand_over(progress.clear)
+                progress.show(results.count)
+                return results.bytes_written
 
             command += [f"+samples={samples}", f"+patience={patience}"]
             done = processes.run(command, folder, environment_for(self.tool), seconds, tick, name=self.tool.name)
@@ -121,31 +121,37 @@ class Driver:
             raise ToolError(f"{self.tool.name} could not run the design: {done.last_words}. Try `c4ml doctor`.")
         return int(found[1])
 
-    def run(self, codes: Mapping[str, Array], seconds: float | None, waves: Path | None) -> Run:
-        samples = len(codes[self.inputs[0].tensor])
-        beats = {f"{port.name}.in": port.pack(codes[port.tensor])[:, ::-1].tobytes() for port in self.inputs}
-        with staged(self.files | beats) as folder:
+    def _write_inputs(self, folder: Path, pieces: Iterable[Mapping[str, Array]]) -> int:
+        samples = 0
+        for codes in pieces:
+            samples += len(codes[self.inputs[0].tensor])
+            for port in self.inputs:
+                with (folder / f"{port.name}.in").open("ab") as file:
+                    file.write(port.pack(codes[port.tensor])[:, ::-1].tobytes())
+        return samples
+
+    def stream(
+        self,
+        pieces: Iterable[Mapping[str, Array]],
+        receive: Receiver,
+        seconds: float | None = None,
+        waves: Path | None = None,
+    ) -> int:
+        """One run from a reset, whose results go to `receive` as they come. Gives the cycles that it took."""
+        with staged(self.files) as folder:
+            samples, results = self._write_inputs(folder, pieces), Results(self.outputs, folder, receive)
             self._build(folder)
-            cycles = self._execute(folder, samples, seconds)
+            cycles = self._execute(folder, samples, seconds, results)
             if waves:
-                waves = Path(shutil.move(folder / f"waves.{self.waves}", waves.with_suffix(f".{self.waves}")))
-            results = {p.tensor: _received(p, (folder / f"{p.name}.out").read_text(), samples) for p in self.outputs}
+                shutil.move(folder / f"waves.{self.waves}", waves)
+            results.finish(samples)
+        return cycles
+
+    def run(self, codes: Mapping[str, Array], seconds: float | None, waves: Path | None) -> Run:
+        pieces, waves = list[dict[str, Array]](), waves and waves.with_suffix(f".{self.waves}")
+        cycles = self.stream([codes], pieces.append, seconds, waves)
+        results = {port.tensor: np.concatenate([piece[port.tensor] for piece in pieces]) for port in self.outputs}
         return Run(results, cycles, self.tool.name, waves)
-
-
-def _received(port: HostPort, text: str, samples: int) -> Array:
-    try:
-        rows = np.frombuffer(bytes.fromhex(text), np.uint8).reshape(-1, 1 + port.beat_bytes)
-    except ValueError:
-        fault = f"{port.name} has unknown bits"
-    else:
-        if len(rows) < samples * port.beats:
-            fault = f"the design hangs: {port.name} gave {len(rows) // port.beats} of {samples} results"
-        elif not np.array_equal(np.flatnonzero(rows[:, 0]) + 1, np.arange(1, samples + 1) * port.beats):
-            fault = f"{port.name}_tlast does not mark each tensor's last beat"
-        else:
-            return port.unpack(rows[:, :0:-1])
-    raise HardwareError(f"{fault}. `c4ml verify` finds the block.")
 
 
 class Simulation:
@@ -175,9 +181,11 @@ class Simulation:
             return fastest
         return self.driver("icarus") if "icarus" in self.drivers or not find_tool("icarus").problem else fastest
 
+    def choose(self, name: str | None, samples: int) -> Driver:
+        return self.quickest(samples) if name is None else self.driver(name)
+
     def run(
         self, codes: Mapping[str, Array], name: str | None, seconds: float | None = None, waves: Path | None = None
     ) -> Run:
         """`waves` is where to leave the waveform, but for the suffix."""
-        driver = self.quickest(len(next(iter(codes.values())))) if name is None else self.driver(name)
-        return driver.run(codes, seconds, waves)
+        return self.choose(name, len(next(iter(codes.values())))).run(codes, seconds, waves)

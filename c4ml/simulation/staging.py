@@ -43,5 +43,7 @@ def staged(files: Mapping[str, bytes]) -> Iterator[Path]:
                 (path := Path(scratch, name)).parent.mkdir(parents=True, exist_ok=True)
                 path.write_bytes(content)
             yield Path(scratch)
+    except BrokenPipeError:  # whoever read the results has gone
+        raise
     except OSError as error:
         raise ToolError(f"cannot use a temporary folder: {error.strerror}. Free some space, or set TMPDIR.") from None

@@ -9,7 +9,6 @@ from c4ml.blocks.base import Block
 from c4ml.blocks.mover import Mover
 from c4ml.blocks.overlap_add import OverlapAdd
 from c4ml.blocks.ports import InputPort, OutputPort
-from c4ml.blocks.window import Window
 from c4ml.graph import Graph
 from c4ml.graph.timebase import TimeAxis
 from c4ml.schedule.network import Network
@@ -71,8 +70,7 @@ def _of_block(block: Block, needed: range, overlap: Overlap, readers: list[Share
     if expands and any(reader.repeats_work for reader in readers):  # their window is smaller ahead of this block
         overlap = overlap._replace(same=np.zeros_like(overlap.same))
     if isinstance(block, Mover) and moves_along_time(block):
-        row = block.inner * block.kernel if isinstance(block, Window) else 1
-        return _of_pattern(block, _newest(_whole_rows(needed, row), overlap), overlap)
+        return _of_pattern(block, _newest(_whole_rows(needed, block.run_length), overlap), overlap)
     if isinstance(block, OverlapAdd) and block.periods == 1:
         return _of_sums(block, needed, overlap)
     return _of_slices(block, _newest(_whole_rows(needed, block.gives.size // block.slices), overlap), overlap)

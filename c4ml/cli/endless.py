@@ -1,0 +1,184 @@
+"""`c4ml run` on an endless design. A recording passes through in pieces, so memory does not grow with its length."""
+
+import json
+import tempfile
+import zipfile
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import ExitStack
+from functools import partial
+from pathlib import Path
+from typing import IO, Any, NamedTuple
+
+import numpy as np
+
+from c4ml.api import Codes, Design
+from c4ml.arith.arrays import Array, ceil_div
+from c4ml.cli.common import say
+from c4ml.cli.datafiles import check_output, full_scale, is_wav, read_inputs, reading, wav_samples
+from c4ml.cli.printing import line, result_line
+from c4ml.cli.wavfiles import Wav, write_wav
+from c4ml.errors import C4mlError
+from c4ml.files import remedy_for, replacing
+from c4ml.host import HostPort
+
+_PIECE_VALUES = 1 << 16
+
+
+class Recording(NamedTuple):
+    path: Path
+    chunks: int
+    rate: float | None  # steps to a second
+    has_batch_axis: bool
+    pieces: Callable[[], Iterator[Codes]]
+
+
+def _recording(path: Path, design: Design) -> Recording:
+    manifest, port = design.manifest, design._inputs[0]
+    with reading(path):
+        wav = Wav.open(path) if is_wav(path) and len(design._inputs) == 1 else None
+    if wav is None:
+        codes, (_, has_batch_axis) = design._encode(read_inputs([path], manifest, say)[0])
+        rate = manifest.get("sample_rate")
+        return Recording(path, len(codes[port.tensor]), rate, has_batch_axis, lambda: iter([codes]))
+    length = port.size // port.wav_channels(wav.channels)
+    rate = wav.rate * manifest["stream"] / length
+    if manifest.get("sample_rate", rate) != rate:
+        say(f"{path}: it has {rate:g} steps to a second, and the design was built for {manifest['sample_rate']:g}.")
+
+    def pieces() -> Iterator[Codes]:
+        with reading(path):
+            for values in wav_samples(wav, port, say, ceil_div(_PIECE_VALUES, port.size)):
+                yield {port.tensor: port.codes(port.samples(values)[0])}
+
+    return Recording(path, ceil_div(wav.length, length), rate, False, pieces)
+
+
+class _Spool:
+    """One output's results, in a temporary file."""
+
+    def __init__(self, port: HostPort, has_batch_axis: bool, file: IO[bytes]) -> None:
+        self.port, self.file = port, file
+        self.shape = port.in_form(np.empty((0, *port.shape)), (True, has_batch_axis)).shape[1:]
+
+    def add(self, values: Array) -> None:
+        try:
+            self.file.write(values.astype(float).tobytes())
+        except OSError as error:
+            raise C4mlError(f"cannot keep the results: {error.strerror}. {remedy_for(error)}") from None
+
+    def pieces(self) -> Iterator[Array]:
+        self.file.seek(0)
+        while raw := self.file.read(8 * self.port.size * ceil_div(_PIECE_VALUES, self.port.size)):
+            yield np.frombuffer(raw).reshape(-1, *self.shape)
+
+    def write_npy(self, file: IO[bytes], count: int) -> None:
+        header = {"descr": np.dtype(float).str, "fortran_order": False, "shape": (count, *self.shape)}
+        np.lib.format.write_array_header_1_0(file, header)
+        for piece in self.pieces():
+            file.write(piece.tobytes())
+
+
+def _audio_rate(output: Path, design: Design, recordings: Sequence[Recording]) -> int:
+    rates, port = {recording.rate for recording in recordings}, design._outputs[0]
+    if len(design._outputs) > 1 or port.time_axis is None:
+        raise C4mlError(f"cannot save {output}: a WAV file needs one output, with a time axis. Name a .npz file.")
+    if len(rates) > 1 or not (rate := rates.pop()):
+        raise C4mlError(f"cannot save {output}: the inputs need one sample rate. Give WAV files that have the same.")
+    return max(round(rate * port.shape[port.time_axis] / design.manifest["stream"]), 1)
+
+
+def _save_audio(output: Path, source: HostPort, spool: _Spool, rate: int) -> None:
+    """In the input's units, so that a filter with a gain of one keeps a file's level."""
+    port, (middle, half) = spool.port, full_scale(source)
+    zero, unit = source.values(np.array(middle)).flat[0], half * np.abs(source.scale).max()
+    levels = ((port.to_stream(values.reshape(-1, *port.shape)) - zero) / unit for values in spool.pieces())
+    with replacing(output) as file:
+        clipped = write_wav(file, levels, rate, port.channels, 2 if port.entry["bits"] <= 16 else 4)
+    if clipped:
+        say(f"{output}: clipped {clipped} values to full scale.")
+
+
+def _save_arrays(output: Path, spools: Sequence[_Spool], count: int) -> None:
+    with replacing(output) as file:
+        if output.suffix.lower() == ".npy":
+            return spools[0].write_npy(file, count)
+        with zipfile.ZipFile(file, "w") as archive:
+            for spool in spools:
+                with archive.open(zipfile.ZipInfo(f"{spool.port.tensor}.npy"), "w", force_zip64=True) as entry:
+                    spool.write_npy(entry, count)
+
+
+def _seconds(recording: Recording, chunk: int, hop: int) -> float | None:
+    """When a chunk ends."""
+    return (chunk + 1) * hop / recording.rate if recording.rate else None
+
+
+def _print_list(key: str, items: Iterator[Any], end: str) -> None:
+    print(f"{json.dumps(key)}: [", end="")
+    for index, item in enumerate(items):
+        print(", " * (index > 0) + json.dumps(item), end="")
+    print("]", end=end)
+
+
+def _print_json(design: Design, recordings: Sequence[Recording], spools: Sequence[_Spool], saved: Path | None) -> None:
+    def chunks() -> Iterator[tuple[Recording, int]]:
+        return ((recording, chunk) for recording in recordings for chunk in range(recording.chunks))
+
+    hop, warmup = design.manifest["stream"], design.manifest["warmup"]
+    print(f'{{"saved": {json.dumps(saved and str(saved))}, "warmup": {warmup}, ', end="")
+    _print_list("samples", (f"{recording.path}[{chunk}]" for recording, chunk in chunks()), ", ")
+    _print_list("seconds", (_seconds(*place, hop) for place in chunks()), ', "outputs": {')
+    for spool in spools:
+        results = (result for piece in spool.pieces() for result in piece.tolist())
+        _print_list(spool.port.tensor, results, "}}\n" if spool is spools[-1] else ", ")
+
+
+class _Listener:
+    """Takes one recording's results as the simulator gives them."""
+
+    def __init__(self, design: Design, recording: Recording, spools: Sequence[_Spool], prints: bool) -> None:
+        self.ports, self.recording, self.spools, self.prints = design._outputs, recording, spools, prints
+        self.hop, self.warmup, self.count = design.manifest["stream"], design.manifest["warmup"], 0
+
+    def _label(self, chunk: int) -> str:
+        seconds = _seconds(self.recording, chunk, self.hop)
+        time = f"step {(chunk + 1) * self.hop}" if seconds is None else f"{seconds:.{self._decimals}f} s"
+        return f"{self.recording.path} at {time}" + " (warm-up)" * (chunk < self.warmup)
+
+    @property
+    def _decimals(self) -> int:
+        """Enough to tell one hop from the next."""
+        return max(3, int(np.ceil(np.log10((self.recording.rate or 1) / self.hop))))
+
+    def __call__(self, codes: Codes) -> None:
+        values = [port.values(codes[port.tensor]) for port in self.ports]
+        for spool, some in zip(self.spools, values, strict=False):
+            spool.add(some)
+        for chunk, results in enumerate(zip(*values, strict=True), self.count) if self.prints else ():
+            for port, result in zip(self.ports, results, strict=True):
+                line(result_line(self._label(chunk), port.tensor, result, is_signal=port.steps > 1))
+        self.count += len(values[0])
+
+
+def run_endless(design: Design, paths: Sequence[Path], output: Path | None, sim: str | None, as_json: bool) -> None:
+    """Each file is a stream of its own, from a reset."""
+    recordings = list(map(partial(_recording, design=design), paths))
+    audio_rate = _audio_rate(output, design, recordings) if output and output.suffix.lower() == ".wav" else None
+    if output:
+        check_output(output, [port.tensor for port in design._outputs], paths, bool(audio_rate))
+    say(f"Simulating {design.manifest['top']} ...")
+    with ExitStack() as stack:
+        has_batch_axis = all(recording.has_batch_axis for recording in recordings)
+        kept = design._outputs if output or as_json else []
+        spools = [_Spool(port, has_batch_axis, stack.enter_context(tempfile.TemporaryFile())) for port in kept]
+        for recording in recordings:
+            listener = _Listener(design, recording, spools, prints=not (as_json or audio_rate))
+            design._simulation.choose(sim, recording.chunks).stream(recording.pieces(), listener)
+        if output and audio_rate:
+            _save_audio(output, design._inputs[0], spools[0], audio_rate)
+        elif output:
+            _save_arrays(output, spools, sum(recording.chunks for recording in recordings))
+        if as_json:
+            _print_json(design, recordings, spools, output)
+        elif output:
+            line(f"Saved {output}.")

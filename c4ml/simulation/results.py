@@ -1,0 +1,62 @@
+"""Read the direct driver's output files while they grow."""
+
+from collections.abc import Callable, Sequence
+from pathlib import Path
+
+import numpy as np
+
+from c4ml.arith.arrays import Array, ceil_div
+from c4ml.errors import HardwareError
+from c4ml.host import HostPort
+
+Receiver = Callable[[dict[str, Array]], None]  # gets some results' codes, by tensor
+_PIECE_BYTES = 1 << 18
+
+
+def _fault(text: str) -> HardwareError:
+    return HardwareError(f"{text}. `c4ml verify` finds the block.")
+
+
+def _result_bytes(port: HostPort) -> int:
+    """A beat is a line of hex: a byte for tlast, and tdata."""
+    return port.beats * (2 * port.beat_bytes + 3)
+
+
+class Results:
+    def __init__(self, ports: Sequence[HostPort], folder: Path, receive: Receiver) -> None:
+        self.paths, self.receive = {port: folder / f"{port.name}.out" for port in ports}, receive
+        self.count = 0  # that have been handed over
+        for path in self.paths.values():
+            path.touch()
+
+    @property
+    def bytes_written(self) -> int:
+        return sum(path.stat().st_size for path in self.paths.values())
+
+    def _written(self, port: HostPort) -> int:
+        return self.paths[port].stat().st_size // _result_bytes(port)
+
+    def _read(self, port: HostPort, count: int) -> Array:
+        with self.paths[port].open("rb") as file:
+            file.seek(self.count * _result_bytes(port))
+            text = file.read(count * _result_bytes(port))
+        try:
+            rows = np.frombuffer(bytes.fromhex(text.decode()), np.uint8).reshape(-1, 1 + port.beat_bytes)
+        except ValueError:
+            raise _fault(f"{port.name} has unknown bits") from None
+        if not np.array_equal(np.flatnonzero(rows[:, 0]) + 1, np.arange(1, count + 1) * port.beats):
+            raise _fault(f"{port.name}_tlast does not mark each tensor's last beat")
+        return port.unpack(rows[:, :0:-1])
+
+    def hand_over(self, before: Callable[[], None] = lambda: None) -> None:
+        """All that every port has given so far. `before` is called ahead of each piece."""
+        ready, most = min(map(self._written, self.paths)), ceil_div(_PIECE_BYTES, sum(map(_result_bytes, self.paths)))
+        while count := min(ready - self.count, most):
+            before()
+            self.receive({port.tensor: self._read(port, count) for port in self.paths})
+            self.count += count
+
+    def finish(self, samples: int) -> None:
+        self.hand_over()
+        if (written := self._written(slowest := min(self.paths, key=self._written))) < samples:
+            raise _fault(f"the design hangs: {slowest.name} gave {written} of {samples} results")
