@@ -70,14 +70,25 @@ def _filtered(source: Signal, gains: Signal) -> Signal:
     return shaped[:, :_HOP].ravel() + np.roll(shaped[:, _HOP:].ravel(), _HOP)
 
 
-def speak(word: str, random: np.random.Generator) -> Signal:
-    """Half a second, with full scale at 1."""
+def utter(word: str, random: np.random.Generator) -> Signal:
+    """Half a second, with no noise."""
     tracks, hertz = _tracks(word, random), np.fft.rfftfreq(_FRAME, 1 / RATE)
     formants, (voice, hiss, hiss_hertz) = tracks[:, :3, None], tracks[:, 3:].T[..., None]
     resonances = np.abs(formants**2 / (formants**2 - hertz**2 + 1j * hertz * (70 + 0.05 * formants))).prod(axis=1)
     pitch = random.uniform(90, 260) * np.linspace(1.1, random.uniform(0.75, 1.15), SAMPLES)
     pulses = np.diff(np.floor(np.cumsum(pitch) / RATE), prepend=0) * np.sqrt(RATE / pitch)
     wave = _filtered(pulses, voice * resonances / 3)
-    wave += _filtered(random.normal(size=SAMPLES), hiss / (1 + ((hertz - hiss_hertz) / 700) ** 2))
+    return wave + _filtered(random.normal(size=SAMPLES), hiss / (1 + ((hertz - hiss_hertz) / 700) ** 2))
+
+
+def talk(words: list[str], random: np.random.Generator, pause: int = 0) -> Signal:
+    """One word after another with no noise, each with a peak of about 0.4."""
+    waves = (utter(word, random) for word in words)
+    return np.concatenate([np.pad(wave / np.abs(wave).max() * random.uniform(0.3, 0.5), (pause, 0)) for wave in waves])
+
+
+def speak(word: str, random: np.random.Generator) -> Signal:
+    """In noise, and with full scale at 1."""
+    wave = utter(word, random)
     wave += random.normal(size=SAMPLES) * wave.std() * 10 ** (-random.uniform(-8, 20) / 20)
     return wave / np.abs(wave).max() * random.uniform(0.2, 0.99)

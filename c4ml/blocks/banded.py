@@ -32,25 +32,36 @@ def is_banded(weights: Array) -> bool:
 class Program(NamedTuple):
     takes: Array  # for each step, whether it takes a code; one that does not only lets a second column out
     gives: Array
-    weights: Array  # [steps, accumulators]
+    weights: Array  # [steps, multipliers]
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
 class Banded(LinearMap):
     template: ClassVar[str] = "banded"
 
+    in_turns: bool = False  # if so, the accumulators share one multiplier, and a code takes a clock for each
+
+    @cached_property
+    def slots(self) -> int:
+        return overlap(self.weights[0])
+
     @cached_property
     def program(self) -> Program:
-        matrix, slots = self.weights[0], overlap(self.weights[0])
+        matrix, slots = self.weights[0], self.slots
         leaving = np.bincount(_band_ends(matrix), minlength=len(matrix))
         lengths = np.maximum(leaving, 1)
         takes = np.isin(np.arange(lengths.sum()), np.cumsum(lengths) - lengths)
         weights = np.zeros((len(takes), slots), np.int64)
         weights[takes] = np.stack([matrix[:, slot::slots].sum(axis=1) for slot in range(slots)], axis=1)
-        return Program(takes, np.repeat(leaving > 0, lengths), weights)
+        gives = np.repeat(leaving > 0, lengths)
+        if not self.in_turns:
+            return Program(takes, gives, weights)
+        turns = np.arange(slots)
+        leaves = gives[:, None] & ((np.cumsum(gives)[:, None] - 1) % slots == turns)
+        return Program((takes[:, None] & (turns == 0)).ravel(), leaves.ravel(), weights.reshape(-1, 1))
 
     @property
-    def slots(self) -> int:
+    def multipliers(self) -> int:
         return self.program.weights.shape[1]
 
     @property
@@ -63,7 +74,7 @@ class Banded(LinearMap):
 
     @property
     def folding(self) -> str:
-        return f"bands={self.slots}"
+        return f"bands={self.slots}" + " in turns" * self.in_turns
 
     @property
     def in_layouts(self) -> tuple[Layout, ...]:
@@ -78,6 +89,7 @@ class Banded(LinearMap):
         return Timing.lockstep(len(self.program.takes), (takes,), gives, depth=3, holds=1).repeated(self.passes)
 
     def cost(self) -> Cost:
-        memory = Memory(len(self.program.takes), self.slots * self.weight_range.bits)
-        products = general_multipliers(self.takes[0].codes.signed_bits, self.weight_range.signed_bits, self.slots)
-        return Cost(self.slots * self.sum_bits * 1.5 + 30, (memory,), (products,))
+        count, steps = self.multipliers, len(self.program.takes)
+        memories = (Memory(steps, count * self.weight_range.bits), Memory(steps * self.in_turns, 2))
+        products = general_multipliers(self.takes[0].codes.signed_bits, self.weight_range.signed_bits, count)
+        return Cost(count * self.sum_bits * 1.5 + 30, memories, (products,), (self.slots - count) * self.sum_bits)

@@ -155,4 +155,6 @@ class Dense(LinearMap):
             if (bits := self.takes[0].bits) > (digit_bits := ceil_div(bits, max(interval // self.passes, 1))):
                 yield self.reshaped(Serial, digit_bits=digit_bits)
         if is_banded(self.weights):
-            yield self.reshaped(Banded)
+            yield (banded := self.reshaped(Banded))
+            if banded.slots > 1:
+                yield replace(banded, in_turns=True)

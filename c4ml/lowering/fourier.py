@@ -21,6 +21,7 @@ from c4ml.primitives import Fourier, RealFourier
 
 _WINDOW_SHARE = 0.5  # of the RMS noise, at most
 _WINDOW_SLACK = 0.5  # steps, at full scale: the error of a window coefficient
+_ENOUGH_TO_CANCEL = 32
 _UNTANGLE_SHARE = 0.4
 _CORE_SHARE = sqrt(1 - _UNTANGLE_SHARE**2)
 
@@ -35,7 +36,9 @@ def on_one_scale(netlist: Netlist, view: View, noise: float, reach: float) -> tu
         factor, addend = grid.factor.reshape(view.scale.shape), grid.addend.reshape(view.offset.shape)
         return on_grid(netlist, view, Grid(grid.unit, factor, addend, exact=True)), noise
     step = unit * power_of_two_below(step / unit) if uniform else step  # then a shift will do
-    windowed = on_steps(netlist, view, step, slack=_WINDOW_SLACK).at_best(Accuracy.APPROXIMATE)
+    # A few coefficients' errors do not cancel, and what is left is a gain, which biases a power.
+    slack = _WINDOW_SLACK * min(sqrt(reach / _ENOUGH_TO_CANCEL), 1)
+    windowed = on_steps(netlist, view, step, slack=slack).at_best(Accuracy.APPROXIMATE)
     return windowed, sqrt(noise**2 - (step * noise_per_step) ** 2)
 
 

@@ -2,6 +2,7 @@
 
 from collections.abc import Collection
 from dataclasses import replace
+from math import inf
 
 from c4ml.blocks.fifo import Fifo
 from c4ml.errors import C4mlError
@@ -14,6 +15,7 @@ from c4ml.schedule.timetable import ALONE, Timetable, fifo_area
 _WIDEST_SLICE = 64  # bits of a stream that may get a small FIFO just to stop its `ready`
 # A `ready` passes back through blocks within one clock, about a LUT to each, until a FIFO stops it.
 _MOST_READY_LEVELS = 3
+_LEVELS_PER_SECOND = 1e8  # which even an iCE40 has time for, so a slow clock allows more
 _SLICE_LUTS = 10  # besides one to a bit
 _READY_LEVELS = {"input": 0, "output": 0, "shuffle": 0, "window": 2}
 _EFFORT = 20_000_000  # events to spend on looking for better places for FIFOs
@@ -22,7 +24,7 @@ _REACH = 8  # streams to look ahead
 
 
 class _Sizer:
-    def __init__(self, network: Network, source: SteadySource | None) -> None:
+    def __init__(self, network: Network, source: SteadySource | None, clock: float) -> None:
         timings = {name: block.timing() for name, block in network.blocks.items()}
         self.network, self.interval = network, max(timing.steps for timing in timings.values())
         self.clocks = {
@@ -31,8 +33,9 @@ class _Sizer:
         }
         outputs = [edge for edge in network.edges if not network.out_of[edge.consumer]]
         self.slices = {edge for edge in outputs if network.blocks[edge.producer].out_width <= _WIDEST_SLICE}
+        self.most_levels = max(_MOST_READY_LEVELS, _LEVELS_PER_SECOND / clock)
         self.source, self.buffers = source, set[Edge]()
-        self.slices |= source.edges if source else set()
+        self.slices |= source.queued if source else set()
 
     def _depths(self, buffers: set[Edge]) -> dict[Edge, int]:
         queued = self.slices | buffers
@@ -72,7 +75,7 @@ class _Sizer:
             chains[name] = max(([(levels(e.consumer), e), *chains[e.consumer]] for e in free), default=[])
             widths = {edge: network.blocks[edge.producer].out_width for _, edge in chains[name]}
             cuts = [(n / (widths[e] + _SLICE_LUTS), e) for n, e in chains[name] if n and widths[e] <= _WIDEST_SLICE]
-            if cuts and levels(name) > _MOST_READY_LEVELS and network.into[name]:
+            if cuts and levels(name) > self.most_levels and network.into[name]:
                 return max(cuts)[1]
         return None
 
@@ -98,7 +101,7 @@ class _Sizer:
 def insert_fifos(graph: Graph) -> Graph:
     network = Network(graph)
     steady = SteadySource(network, graph.pace.samples, graph.pace.period) if graph.pace else None
-    sizer = _Sizer(network, steady)
+    sizer = _Sizer(network, steady, graph.pace.clock if graph.pace else inf)
     if sizer.interval > graph.interval:
         raise C4mlError(f"an interval of {graph.interval} cannot be reached. Try --interval {sizer.interval}.")
     depths, nodes = sizer.depths(), []

@@ -8,6 +8,7 @@ from collections.abc import Collection, Mapping
 import numpy as np
 
 from c4ml.arith.arrays import Array, ceil_div
+from c4ml.blocks.history import History
 from c4ml.schedule.clock import Clock, no_sooner
 from c4ml.schedule.network import Edge, Network
 from c4ml.schedule.timetable import Timetable
@@ -23,6 +24,8 @@ class SteadySource:
         self.clocks = {name: Clock(block.timing(), period) for name, block in network.blocks.items()}
         self.edges = {edge for edge in network.edges if not network.into[edge.producer]}
         self.offers = {edge.producer: self._times(network.blocks[edge.producer].cycles) for edge in self.edges}
+        # A history is a buffer already, and gets a FIFO only if it falls short.
+        self.queued = {edge for edge in self.edges if not isinstance(network.blocks[edge.consumer], History)}
 
     def _times(self, beats: int) -> Array:
         places = np.arange(beats)
@@ -30,12 +33,12 @@ class SteadySource:
         return no_sooner(instants.astype(np.int64), places, beats, self.period)
 
     def _timetable(self, queued: Collection[Edge]) -> Timetable:
-        return Timetable(self.network, self.clocks, self.period, queued, self.offers)
+        jitter = ceil_div(self.period, self.samples) + 1
+        return Timetable(self.network, self.clocks, self.period, queued, self.offers, jitter)
 
     def fifo_depths(self, queued: Collection[Edge], buffers: Collection[Edge]) -> dict[Edge, int]:
-        """The inputs have room for one sample more, so that each may come up to a sample's time late."""
-        depths = self._timetable(queued).fifo_depths({*buffers, *self.edges})
-        return depths | {e: depths[e] + ceil_div(len(self.offers[e.producer]), self.samples) + 1 for e in self.edges}
+        """Each sample may come anywhere within its own period."""
+        return self._timetable(queued).fifo_depths({*buffers, *self.edges})
 
     def latency(self, depths: Mapping[Edge, int]) -> int:
         """Nothing, if the last samples of an inference are not needed until the next."""

@@ -31,8 +31,10 @@ class Timetable:
         period: int,
         queued: Collection[Edge],
         offers: Steps | None = None,
+        jitter: int = 0,
     ) -> None:
-        """`offers` holds the times of the input ports' beats, if they do not come at full speed."""
+        """`offers` holds the latest times of the input ports' beats, which may come `jitter` clocks sooner."""
+        self.jitter = dict.fromkeys(offers or (), jitter)
         self.network, self.clocks, self.period = network, clocks, period
         self.delays = {edge: FIFO_LATENCY * (edge in queued) for edge in network.edges}
         self.earliest = self._forward(offers or {})
@@ -76,6 +78,7 @@ class Timetable:
         depths = {}
         for edge in self.network.edges:
             given, holds = self.clocks[edge.producer].given(steps[edge.producer]), self._holds(edge)
+            given = given - self.jitter.get(edge.producer, 0)
             taken = self.clocks[edge.consumer].taken(steps[edge.consumer], edge.operand, given + self.delays[edge])
             # A FIFO frees a place a clock after a beat leaves, and its output register is one more place.
             queued = self.delays[edge] > 0
