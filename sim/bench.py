@@ -220,7 +220,7 @@ async def steady_source(dut: Any) -> None:
             MANIFEST["samples"] * MANIFEST["clock"] / MANIFEST["sample_rate"],
             MANIFEST["tested_period_cycles"],
         )
-        period, samples = real if real < tested + 1 else tested, min(SAMPLES, max(6, 1_000_000 // tested))
+        period, samples = real if real < 1.02 * tested + 2 else tested, min(SAMPLES, max(6, 1_000_000 // tested))
         await bench.wait(2)  # until the sources' own drivers are idle
         bench.listen()
         senders = [cocotb.start_soon(bench.send_steadily(port, samples, period)) for port in bench.sources]

@@ -4,8 +4,8 @@ import pytest
 
 from c4ml.extension.registry import LINKS, PLUGINS
 
-# The first three are slow, and have make targets of their own.
-collect_ignore = ["formal", "explore", "browser", *([] if find_spec("torch") else ["pytorch"])]
+# The first four are slow, and have make targets of their own.
+collect_ignore = ["streams", "formal", "explore", "browser", *([] if find_spec("torch") else ["pytorch"])]
 
 
 @pytest.fixture(autouse=True, scope="session")

@@ -124,3 +124,27 @@ def log_mel(points=64, frames=2, bands=6, bits=12, spectrum_step=1.0):
     x = net.quant(x, 33, spectrum_step) if spectrum_step else x
     x = net.op("lmfe", x, mel_bank(bands, points // 2 + 1), *map(np.int64, (points, bands, frames)))
     return net.model(net.quant(x, 8, 1.0, signed=0))
+
+
+def _short_time_spectrum(net, channels, points, hop, frames):
+    x = net.op("Unsqueeze", net.input(channels, points + (frames - 1) * hop, bits=8, scale=2.0**-7), ints(-1))
+    return net.op("STFT", x, np.int64(hop), np.hamming(points))
+
+
+def spotter(points=32):
+    """Log-mel features, a convolution of stride 2, a global pool and a dense layer."""
+    net = Net()
+    power = net.op("ReduceSumSquare", _short_time_spectrum(net, 1, points, points // 2, 9), ints(-1), keepdims=0)
+    features = net.op("Log", net.op("Add", net.op("MatMul", power, mel_bank(6, points // 2 + 1).T), 0.1))
+    x = net.relu(net.conv(net.op("Transpose", net.quant(features, 5), perm=[0, 2, 1]), 4, [3], strides=[2]))
+    return net.model(net.dense(net.op("Flatten", net.op("GlobalMaxPool", x)), 3))
+
+
+def masked_audio(channels=1):
+    net = Net()
+    spectrum = _short_time_spectrum(net, channels, 16, 4, 14)
+    power = net.quant(net.op("ReduceSumSquare", spectrum, ints(-1), keepdims=0), 5, signed=0)
+    mask = net.op("Unsqueeze", net.quant(net.op("Sigmoid", net.dense(power, 9)), 4, 1 / 16, signed=0), ints(-1))
+    return net.model(
+        net.quant(net.op("ISTFT", net.op("Mul", spectrum, mask), np.hamming(16), hop_length=4), 8, 2.0**-7)
+    )

@@ -1,5 +1,6 @@
 """Random graphs over a long time axis, from a seed: front ends, layers along time, and heads."""
 
+import re
 from contextlib import suppress
 
 import numpy as np
@@ -130,7 +131,6 @@ def compile_stream(model, options):
     try:
         return c4ml.compile(model, **options)
     except IntervalError as error:
-        slower = (
-            {"clock": -(-1000 * error.least // options["stream"])} if "clock" in options else {"interval": error.least}
-        )
+        least = int(re.findall(r"\d+", str(error))[-1])
+        slower = {"clock" if "--clock" in str(error) else "interval": least}
         return compile_stream(model, options | slower)

@@ -205,6 +205,6 @@ def test_names_that_mean_something_to_a_tool_stay_text(tmp_path):
             assert not [text for text in names if text not in harmless and text.encode() in content], name
 
 
-def test_too_many_weights_to_unroll(tmp_path, monkeypatch):
-    monkeypatch.setattr("c4ml.schedule.folding.MOST_UNROLLED_WEIGHTS", 50)
-    check_refused(tmp_path, mlp(), "weights, and the limit is 50. Give a longer --interval", "--interval", 1)
+def test_too_many_weights_to_unroll(tmp_path):
+    model = ending_in("MatMul", ..., np.random.default_rng(0).integers(1, 8, (1030, 1030)) / 8, shape=(1, 1030))
+    check_refused(tmp_path, model, "1,060,900 weights, and the limit is 1,048,576. Give a longer", "--interval", 1)

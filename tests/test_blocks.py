@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 from checks import check_lint, each_simulator, kinds
-from nets import Net, complex_fft, ints, log_mel, mlp
+from nets import Net, complex_fft, ints, log_mel, masked_audio, mlp
 
 import c4ml
 from c4ml.blocks.base import Block
@@ -100,6 +100,17 @@ def interpolated_sigmoid():
     return c4ml.compile(net.model(y))
 
 
+def endless_convolutions():
+    net = Net()
+    x = net.relu(net.conv(net.input(1, 2, 60, signed=0, zero=9), 9, [2]))
+    x = net.relu(net.conv(x, 4, [3], dilations=[5], strides=[2]))
+    return c4ml.compile(net.model(net.op("GlobalMaxPool", x)), stream=24, interval=230)
+
+
+def endless_sound():
+    return c4ml.compile(masked_audio(), stream=4)
+
+
 DESIGNS = {
     folded_dense: {"input", "dense", "fifo", "output"},
     dense_in_dsps: {"dense"},
@@ -117,6 +128,8 @@ DESIGNS = {
     width_converters: {"narrow", "widen", "gearbox"},
     rewiring: {"shuffle"},
     interpolated_sigmoid: {"rescale"},
+    endless_convolutions: {"shift_register", "window", "history"},
+    endless_sound: {"history", "overlap_add"},
 }
 each_design = pytest.mark.parametrize("build", DESIGNS, ids=lambda build: build.__name__)
 

@@ -1,7 +1,9 @@
 """Builds that are killed, tools that hang, and paths with spaces. test_api.py has full disks and users' files."""
 
+import multiprocessing
 import os
 import shutil
+import signal
 from itertools import count
 from pathlib import Path
 
@@ -15,30 +17,27 @@ from test_cli import c4ml_command
 import c4ml
 
 
-class Killed(BaseException):
-    pass
-
-
 def write_until_killed(design, folder, steps):
-    """After so many changes to the disk nothing more reaches it, not even the cleaning up. True if it finished."""
+    """In a child process, which gets SIGKILL after so many changes to the disk. True if it finished."""
     taken = count()
 
     def mortal(function):
         def call(*arguments, **options):
             if next(taken) >= steps:
-                raise Killed
+                os.kill(os.getpid(), signal.SIGKILL)
             return function(*arguments, **options)
 
         return call
 
-    with pytest.MonkeyPatch.context() as patch:
+    def write():
         for owner, name in ((Path, "write_bytes"), (Path, "replace"), (Path, "rename"), (shutil, "rmtree")):
-            patch.setattr(owner, name, mortal(getattr(owner, name)))
-        try:
-            design.write(folder)
-        except Killed:
-            return False
-    return True
+            setattr(owner, name, mortal(getattr(owner, name)))
+        design.write(folder)
+
+    (child := multiprocessing.get_context("fork").Process(target=write)).start()
+    child.join()
+    assert child.exitcode in (0, -signal.SIGKILL)
+    return child.exitcode == 0
 
 
 @pytest.mark.parametrize("rebuilding", [False, True])

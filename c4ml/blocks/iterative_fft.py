@@ -116,7 +116,8 @@ class IterativeFft(Transform):
         beats, pace = np.arange(2 * self.points // self.lanes), 2 // self.lanes
         passes = sum(self.points + self.branches[r].latency + LEAD + self.rotation.latency - 1 for r in self.radices)
         steps = passes + len(beats) + pace + 1
-        return Timing(steps, (beats * 0,), (beats - len(beats),), passes + beats, depth=1, holds=1, lead=1)
+        # The last bin has to leave before the last sample can enter, so no bin counts as held.
+        return Timing(steps, (beats * 0,), (beats - len(beats),), passes + beats, depth=1, holds=0, lead=1)
 
     @property
     def cycles(self) -> int:

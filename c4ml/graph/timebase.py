@@ -1,9 +1,12 @@
 """How a design's ports stand to time."""
 
-from math import floor
+from math import ceil, floor
 from typing import NamedTuple
 
 from c4ml.arith.arrays import Array
+
+_HEADROOM = 63 / 64  # for a source whose own crystal runs fast
+_LOCKED_BELOW = 8  # clocks to a sample; so quick a source shares the design's clock, and headroom would cost lanes
 
 
 class TimeAxis(NamedTuple):
@@ -29,4 +32,9 @@ class Pace(NamedTuple):
     @property
     def period(self) -> int:
         """The clocks that an inference may take."""
-        return floor(self.samples * self.clock / self.sample_rate)
+        share = _HEADROOM if self.clock >= _LOCKED_BELOW * self.sample_rate else 1
+        return floor(self.samples * self.clock * share / self.sample_rate)
+
+    def least_clock(self, period: int) -> int:
+        exact = self._replace(clock=ceil(period * self.sample_rate / self.samples))
+        return ceil(exact.clock / (1 if exact.period >= period else _HEADROOM))

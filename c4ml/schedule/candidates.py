@@ -1,7 +1,6 @@
 """The foldings of each block that meet the interval."""
 
 from collections.abc import Collection, Iterable
-from math import ceil
 
 from c4ml.blocks.base import Block
 from c4ml.blocks.dense import Dense
@@ -60,7 +59,7 @@ class Candidates:
             raise IntervalError(
                 f"a clock of {pace.clock:g} Hz gives {pace.period} cycles for {pace.samples} samples, and {slowest} "
                 f"(node {node.origin!r}) needs {fastest[slowest]}. "
-                f"The least that can is --clock {ceil(fastest[slowest] * pace.sample_rate / pace.samples)}.",
+                f"The least that can is --clock {pace.least_clock(fastest[slowest])}.",
                 fastest[slowest],
             )
         if self.options.interval and fastest[slowest] > interval:

@@ -1,6 +1,6 @@
 """The timetable of a source that cannot pause, and the buffer that the inputs need for it.
 
-A source that is slower, or that spreads a sample's beats out, never fills a buffer further.
+A slower source never fills a buffer further.
 """
 
 from collections.abc import Collection, Mapping
@@ -33,11 +33,12 @@ class SteadySource:
         return no_sooner(instants.astype(np.int64), places, beats, self.period)
 
     def _timetable(self, queued: Collection[Edge]) -> Timetable:
-        jitter = ceil_div(self.period, self.samples) + 1
+        """A sample's beats may spread over its whole period, and each may come half a beat's time late."""
+        beats = max(self.samples, *map(len, self.offers.values()))
+        jitter = ceil_div(self.period, self.samples) - self.period // (2 * beats) + 1
         return Timetable(self.network, self.clocks, self.period, queued, self.offers, jitter)
 
     def fifo_depths(self, queued: Collection[Edge], buffers: Collection[Edge]) -> dict[Edge, int]:
-        """Each sample may come anywhere within its own period."""
         return self._timetable(queued).fifo_depths({*buffers, *self.edges})
 
     def latency(self, depths: Mapping[Edge, int]) -> int:

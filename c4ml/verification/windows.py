@@ -1,6 +1,7 @@
 """Hold an endless design to the design for a whole window, which is the one that is held to the model."""
 
 from collections.abc import Mapping
+from contextlib import suppress
 
 import numpy as np
 import onnx
@@ -16,10 +17,13 @@ WINDOW = "window.onnx"
 
 def window_graph(files: Mapping[str, bytes], graph: Graph) -> Graph:
     """A design that takes whole clips is its own."""
-    try:
-        return Graph.from_model(onnx.load_from_string(files[WINDOW])) if graph.time_axes else graph
-    except Exception:  # protobuf, JSON and the blocks each fail in their own way
-        raise C4mlError(f"the design's {WINDOW} is missing or damaged. Build the design again.") from None
+    if not graph.time_axes:
+        return graph
+    with suppress(Exception):  # protobuf, JSON and the blocks each fail in their own way
+        window = Graph.from_model(onnx.load_from_string(files[WINDOW]))
+        if (window.inputs, window.outputs, window.time_axes) == (graph.inputs, graph.outputs, graph.time_axes):
+            return window
+    raise C4mlError(f"the design's {WINDOW} is missing or damaged. Build the design again.")
 
 
 def windows_of(window: Graph, chunks: Mapping[str, Array], ends: Array) -> dict[str, Array]:

@@ -109,7 +109,7 @@ def place_and_route(folder: Path, part: str) -> bool:
     nextpnr = shutil.which(f"nextpnr-{target}") or f"yowasp-nextpnr-{target}"
     arguments = f"{options} --freq {CLOCK / 1e6} --seed 1 --json netlist.json --report report.json".split()
     done = subprocess.run([nextpnr, *arguments], cwd=folder, capture_output=True, text=True)
-    used = dict.fromkeys(re.findall(r"(\w+): +([1-9]\d*)/ *(\d+)", done.stderr))
+    used = dict.fromkeys(re.findall(r"\t *([A-Z]\w+): +([1-9]\d*)/ *(\d+)", done.stderr))
     print(f"{part}:", ", ".join(f"{cell} {count} of {there}" for cell, count, there in used))
     if done.returncode:
         print("It does not fit.")

@@ -29,6 +29,13 @@ def test_the_verilog_is_within_a_point_of_pytorch(name, run_example):
     assert abs(accuracies["Verilog"] - accuracies["PyTorch"]) <= 1
 
 
+@needs("verilator")
+def test_the_denoisers_verilog_gains_what_pytorch_gains(run_example):
+    gains = {side: float(db) for side, db in re.findall(r"(\w+): a gain of ([\d.]+) dB", run_example("denoiser.py"))}
+    assert gains["PyTorch"] > 5
+    assert abs(gains["Verilog"] - gains["PyTorch"]) <= 0.5
+
+
 def test_the_linked_op_reaches_the_verilog(run_example):
     assert run_example("plugins/torch_link.py") == "the Verilog equals PyTorch: True\npassed: True\n"
 

@@ -15,7 +15,7 @@ import c4ml
 from c4ml import generate, transform
 from c4ml.preprocess.fft_torch_op import FFTreal_layer
 from c4ml.preprocess.lmfe_torch_op import lmfe_layer
-from c4ml.torch import FFT, LMFE, FFTReal, LogMelSpectrogram, mel_filter_banks, ops
+from c4ml.torch import FFT, ISTFT, LMFE, FFTReal, LogMelSpectrogram, mel_filter_banks, ops
 
 
 def doubles(*shape):
@@ -28,6 +28,7 @@ CALLS = {
     "fft_real": (ops.fft_real, (doubles(2, 3, 8), doubles(8), 8, 3)),
     "lmfe": (ops.lmfe, (doubles(2, 3, 8), doubles(2, 5), 8, 2, 3)),
     "log_mel": (ops.log_mel, (doubles(2, 20), doubles(8), doubles(3, 5), 4, 0.1)),
+    "istft": (ops.istft, (doubles(2, 4, 5, 2), doubles(8), 3)),
 }
 
 
@@ -54,6 +55,18 @@ def test_the_spectrogram_is_that_of_torch_stft():
     assert torch.allclose(
         LogMelSpectrogram(8000, 100, 40, 10, f_min=50, f_max=3500, epsilon=0.5)(x), expected, atol=1e-4
     )
+
+
+def test_the_inverse_stft_is_that_of_torch_without_its_unfinished_ends():
+    spectrum, window = torch.randn(3, 17, 9, dtype=torch.complex64), torch.hamming_window(32)
+    assert torch.allclose(
+        ISTFT(32, 16)(spectrum), torch.istft(spectrum, 32, 16, window=torch.hann_window(32)), atol=1e-6
+    )
+    whole = torch.istft(spectrum, 32, 10, window=window, center=False)
+    assert torch.allclose(ISTFT(32, 10, window)(torch.view_as_real(spectrum)), whole[:, 22:-22], atol=1e-6)
+    for call in (lambda: ISTFT(32, 32), lambda: ISTFT(32, 33), lambda: ISTFT(32, 16)(spectrum[:, :16])):
+        with pytest.raises(c4ml.C4mlError):
+            call()
 
 
 @pytest.mark.parametrize(("scale", "low", "middle", "high"), [("htk", 0, 700, 2100), ("slaney", 0, 1000, 2805)])
@@ -84,6 +97,7 @@ LAYERS = {
     "FFTreal": (lambda: [FFTReal(np.hamming(32)), fixed(12, 4.0)], (2, 32), 4.0),
     "lmfe": (lambda: [LMFE(mel_filter_banks(8000, 32, 4)), fixed(6)], (2, 32), 1.0),
     "LogMelSpectrogram": (lambda: [LogMelSpectrogram(8000, 32, 16, 4, epsilon=100), fixed(7, 0.25)], (80,), 0.25),
+    "ISTFT": (lambda: [ISTFT(16, 4), fixed(9, 0.5)], (9, 6, 2), 0.5),
 }
 
 
@@ -94,7 +108,7 @@ def test_a_layer_is_one_node_on_which_pytorch_qonnx_and_the_verilog_agree(op_typ
     layers, shape, step = LAYERS[op_type]
     module, x = nn.Sequential(fixed(10, return_quant_tensor=True), *layers()).eval(), samples(10, 100, *shape)
     model = by_brevitas(module, x[:1], dynamo)
-    assert op_types(model) == [op_type]
+    assert [name for name in op_types(model) if name != "Transpose" or op_type != "ISTFT"] == [op_type]
     expected = module(x).detach().numpy()
     assert len(np.unique(expected)) > 3
     cleaned = cleanup_model(ModelWrapper(model, make_deepcopy=True)).model
