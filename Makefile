@@ -90,7 +90,7 @@ bench: setup
 	"$(BIN)/python" benchmarks/tables.py
 	"$(BIN)/python" benchmarks/spectral.py
 	"$(BIN)/python" benchmarks/simulation.py
-	"$(BIN)/python" benchmarks/streams.py
+	"$(BIN)/python" benchmarks/endless.py
 	"$(BIN)/python" benchmarks/bad_models.py
 
 clean:

@@ -50,6 +50,16 @@ def periodic_rows(index: Array, size: int) -> Array:
     return rows
 
 
+def longest_runs(index: Array, sizes: list[int]) -> int:
+    """The most neighbours that an index always picks together, from arrays of these sizes. Negative is padding."""
+    for length in reversed(divisors(gcd(len(index), *sizes))):
+        runs = index.reshape(-1, length)
+        whole = (runs == runs[:, :1] + np.arange(length)).all(axis=1) & (runs[:, 0] % length == 0)
+        if np.all(whole | (runs < 0).all(axis=1)):
+            break
+    return length
+
+
 def number_rows(table: Array) -> tuple[Array, Array]:
     """Number a table's distinct rows as they first appear. Gives each row's number, and each number's first row."""
     rows = np.ascontiguousarray(table + 0)  # adding zero turns -0.0 into 0.0

@@ -77,10 +77,6 @@ class Banded(LinearMap):
         return f"bands={self.slots}" + " in turns" * self.in_turns
 
     @property
-    def in_layouts(self) -> tuple[Layout, ...]:
-        return (ONE_LANE,)
-
-    @property
     def out_layout(self) -> Layout:
         return ONE_LANE
 

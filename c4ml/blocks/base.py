@@ -36,10 +36,6 @@ class Block(Lowered):
 
     @property
     @abstractmethod
-    def in_layouts(self) -> tuple[Layout, ...]: ...
-
-    @property
-    @abstractmethod
     def out_layout(self) -> Layout: ...
 
     @abstractmethod
@@ -47,6 +43,10 @@ class Block(Lowered):
 
     @abstractmethod
     def cost(self) -> Cost: ...
+
+    @property
+    def in_layouts(self) -> tuple[Layout, ...]:
+        return (self.out_layout,) * len(self.takes)
 
     @property
     def cycles(self) -> int:
@@ -93,3 +93,9 @@ def lane_counts(row: int, most_beats: int) -> list[int]:
     """A few numbers of lanes that carry a row in `most_beats` beats: the least, and those above that divide it."""
     least = ceil_div(row, max(most_beats, 1))
     return sorted({least, row, *[lanes for lanes in range(least, min(row, 8 * least) + 1) if row % lanes == 0][:4]})
+
+
+def run_layouts(run: int, most_beats: int, neighbours: Collection[Layout]) -> list[Layout]:
+    """For a block that moves runs of codes, and so cannot have a beat that holds parts of two."""
+    layouts = {Layout.of(run, lanes) for lanes in lane_counts(run, most_beats)}
+    return sorted(layouts | {layout for layout in neighbours if run % layout.row == 0})

@@ -36,10 +36,6 @@ class BitReverse(Mover):
         return f"y[k] = x[k with its {self.points.bit_length() - 1} bits reversed]"
 
     @property
-    def in_layouts(self) -> tuple[Layout, ...]:
-        return (self.out_layout,)
-
-    @property
     def out_layout(self) -> Layout:
         return Layout(self.lanes, self.lanes)
 

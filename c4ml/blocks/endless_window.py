@@ -53,8 +53,7 @@ class EndlessWindow(Window):
 
     @property
     def silent_words(self) -> Array:
-        positions = self.layout.positions(self.inner)
-        return self.silence[np.where(positions < 0, positions[0], positions)]
+        return self.layout.in_beats(self.silence)
 
     def foldings(self, interval: int, neighbours: Collection[Layout]) -> Iterator[Block]:
         yield from self.line_buffers(interval, neighbours)

@@ -78,10 +78,6 @@ class Transform(Block):
         return f"y = the {self.points}-point {'inverse ' * self.inverse}DFT of x, times 2**{self.gain}"
 
     @property
-    def in_layouts(self) -> tuple[Layout, ...]:
-        return (self.out_layout,)
-
-    @property
     def out_layout(self) -> Layout:
         return Layout(self.lanes, self.lanes)
 

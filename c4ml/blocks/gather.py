@@ -7,7 +7,7 @@ from functools import cached_property
 import numpy as np
 
 from c4ml.arith.arrays import Array
-from c4ml.blocks.base import Block, lane_counts
+from c4ml.blocks.base import Block, run_layouts
 from c4ml.blocks.lanewise import ONE_LANE
 from c4ml.blocks.mover import Mover
 from c4ml.blocks.permute import permutes
@@ -27,10 +27,6 @@ class Gather(Mover):
         return self.index
 
     @property
-    def in_layouts(self) -> tuple[Layout, ...]:
-        return (self.layout,) * len(self.takes)
-
-    @property
     def out_layout(self) -> Layout:
         return self.layout
 
@@ -48,8 +44,6 @@ class Gather(Mover):
     def foldings(self, interval: int, neighbours: Collection[Layout]) -> Iterator[Block]:
         unit = self.unit
         runs = replace(self, layout=Layout(unit, unit)).cycles
-        layouts = {Layout.of(unit, lanes) for lanes in lane_counts(unit, interval // runs)}
-        layouts |= {layout for layout in neighbours if unit % layout.row == 0}
-        yield from (replace(self, layout=layout) for layout in sorted(layouts))
+        yield from (replace(self, layout=layout) for layout in run_layouts(unit, interval // runs, neighbours))
         yield from shuffles(self, interval, needed=runs > interval)
         yield from permutes(self, interval) if runs > interval and len(self.takes) == 1 else ()

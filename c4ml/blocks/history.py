@@ -3,14 +3,13 @@
 from collections.abc import Collection, Iterator
 from dataclasses import dataclass, replace
 from functools import cached_property
-from math import gcd
 from typing import ClassVar
 
 import numpy as np
 
-from c4ml.arith.arrays import Array, divisors, number_rows
+from c4ml.arith.arrays import Array, longest_runs, number_rows
 from c4ml.arith.sequence import Sequence, fit_sequence
-from c4ml.blocks.base import Block, lane_counts
+from c4ml.blocks.base import Block, run_layouts
 from c4ml.blocks.cost import FABRICS, Cost, Memory
 from c4ml.blocks.lanewise import ONE_LANE
 from c4ml.blocks.recall import Recall
@@ -28,10 +27,6 @@ class History(Recall):
     stops_ready = True
 
     layout: Layout = ONE_LANE
-
-    @property
-    def in_layouts(self) -> tuple[Layout, ...]:
-        return (self.layout,)
 
     @property
     def out_layout(self) -> Layout:
@@ -69,9 +64,7 @@ class History(Recall):
     @cached_property
     def silent_words(self) -> tuple[Sequence, Array]:
         """The distinct words of silence, and which of them stands in for each read."""
-        positions = self.layout.positions(self.hop)
-        words = self.silence[np.where(positions < 0, positions[0], positions)]
-        words = words[(self._offsets - self.past_words) % self.words]
+        words = self.layout.in_beats(self.silence)[(self._offsets - self.past_words) % self.words]
         numbers, first = number_rows(words)
         return fit_sequence(numbers), words[first]
 
@@ -80,30 +73,19 @@ class History(Recall):
         return max(self.words, self.reads) * self.periods
 
     def timing(self) -> Timing:
-        steps, beats = self.cycles // self.periods, np.zeros(self.words, int)
-        return Timing(steps, (beats,), (beats - steps,), np.arange(self.reads), 2, 2, lead=1).repeated(self.periods)
+        return Timing.whole_periods(self.words, self.reads).repeated(self.periods)
 
     def cost(self) -> Cost:
         ring, silent = Memory(self.depth, self.in_widths[0], writable=True), self.silent_words[1]
         logic = (5 + 3 * bool(self.depth & self.depth - 1)) * self.depth.bit_length() + 12
         return Cost(logic + self.out_width / 2 * bool(silent.any()), (ring, Memory(len(silent), self.out_width)))
 
-    @property
-    def _unit(self) -> int:
-        """The length of the longest runs of codes that move as one."""
-        for unit in reversed(divisors(gcd(self.hop, len(self.index)))):
-            runs = self.index.reshape(-1, unit)
-            if np.all(np.diff(runs) == 1) and not np.any(runs[:, 0] % unit):
-                break
-        return unit
-
     def foldings(self, interval: int, neighbours: Collection[Layout]) -> Iterator[Block]:
         for block in self.merged():
-            unit = block._unit
+            # Whole periods are added, since a negative entry would count as padding.
+            unit = longest_runs(block.index + block.hop * block.past, [block.hop])
             runs = replace(block, layout=Layout(unit, unit)).cycles
-            layouts = {Layout.of(unit, lanes) for lanes in lane_counts(unit, interval // runs)}
-            layouts |= {layout for layout in neighbours if unit % layout.row == 0}
-            yield from (replace(block, layout=layout) for layout in sorted(layouts))
+            yield from (replace(block, layout=layout) for layout in run_layouts(unit, interval // runs, neighbours))
             if runs > interval or block.past + block.hop <= _REGISTERS_WORTH_TRYING:
                 yield block.reshaped(ShiftRegister)
             if runs <= interval:

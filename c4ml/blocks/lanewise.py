@@ -28,10 +28,6 @@ class Lanewise(Block):
     def stages(self) -> int: ...
 
     @property
-    def in_layouts(self) -> tuple[Layout, ...]:
-        return (self.layout,) * len(self.takes)
-
-    @property
     def out_layout(self) -> Layout:
         return self.layout
 
@@ -72,8 +68,7 @@ class Requantizer(Lanewise):
     @cached_property
     def _rows(self) -> tuple[Array, Array]:
         period = lcm(len(self.channels), self.layout.row)
-        positions = self.layout.positions(period)
-        beats = np.resize(self.channels, period)[np.where(positions < 0, positions[0], positions)]
+        beats = self.layout.in_beats(np.resize(self.channels, period))
         numbers, first = number_rows(beats)
         return numbers, beats[first]
 

@@ -6,7 +6,7 @@ from typing import Self
 
 import numpy as np
 
-from c4ml.arith.arrays import Array, divisors
+from c4ml.arith.arrays import Array, longest_runs
 from c4ml.blocks.base import Block
 
 
@@ -35,7 +35,7 @@ class Mover(Block):
         return replace(super().sliced(part), periods=len(part))
 
     @property
-    def run_length(self) -> int:
+    def least_part(self) -> int:
         """The codes of a period that it can only give together."""
         return 1
 
@@ -46,11 +46,4 @@ class Mover(Block):
     @property
     def unit(self) -> int:
         """The length of the longest runs of codes that move as one."""
-        pattern = self.pattern
-        sizes = [stream.size // self.periods for stream in (*self.takes, self.gives)]
-        for unit in reversed(divisors(int(np.gcd.reduce(sizes)))):
-            runs = pattern.reshape(-1, unit)
-            whole = (runs == runs[:, :1] + np.arange(unit)).all(axis=1) & (runs[:, 0] % unit == 0)
-            if np.all(whole | (runs < 0).all(axis=1)):
-                break
-        return unit
+        return longest_runs(self.pattern, [stream.size // self.periods for stream in self.takes])

@@ -57,10 +57,6 @@ class OverlapAdd(Block):
         return replace(self, takes=(takes,), gives=self.gives._replace(size=size), endless=True)
 
     @property
-    def in_layouts(self) -> tuple[Layout, ...]:
-        return (self.out_layout,)
-
-    @property
     def out_layout(self) -> Layout:
         return Layout(self.lanes, self.lanes)
 

@@ -66,8 +66,7 @@ class Permute(Mover):
         return max(self.words, self.reads) * self.periods
 
     def timing(self) -> Timing:
-        steps, beats = self.cycles // self.periods, np.zeros(self.words, int)
-        return Timing(steps, (beats,), (beats - steps,), np.arange(self.reads), 2, 2, lead=1).repeated(self.periods)
+        return Timing.whole_periods(self.words, self.reads).repeated(self.periods)
 
     def cost(self) -> Cost:
         copies = Memory(2 * self.words, self.in_widths[0], writable=True, copies=self.out_runs)

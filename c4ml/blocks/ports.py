@@ -23,10 +23,6 @@ class Port(Block):
     lane_bits: int = 64
 
     @property
-    def in_layouts(self) -> tuple[Layout, ...]:
-        return (self.out_layout,)
-
-    @property
     def out_layout(self) -> Layout:
         return Layout.of(self.gives.size, self.lanes)
 

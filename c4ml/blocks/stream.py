@@ -58,6 +58,11 @@ class Layout(NamedTuple):
         rows = np.arange(size).reshape(-1, self.row)
         return np.pad(rows, [(0, 0), (0, self.lanes - self.tail)], constant_values=-1).reshape(-1, self.lanes)
 
+    def in_beats(self, values: Array) -> Array:
+        """[beats, lanes], with the first beat's values in the spare lanes."""
+        positions = self.positions(len(values))
+        return values[np.where(positions < 0, positions[0], positions)]
+
 
 @dataclass(frozen=True)
 class Timing:
@@ -78,6 +83,12 @@ class Timing:
     @classmethod
     def beat_for_beat(cls, beats: int, depth: int, inputs: int = 1) -> Self:
         return cls.lockstep(beats, (np.arange(beats),) * inputs, np.arange(beats), depth, depth)
+
+    @classmethod
+    def whole_periods(cls, words: int, reads: int) -> Self:
+        """A memory that is read, through two stages, once all its words are in, while the next period's come."""
+        steps, beats = max(words, reads), np.zeros(words, int)
+        return cls(steps, (beats,), (beats - steps,), np.arange(reads), depth=2, holds=2, lead=1)
 
     def repeated(self, times: int) -> "Timing":
         def tiled(steps: Array) -> Array:

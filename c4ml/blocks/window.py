@@ -55,7 +55,7 @@ class Window(Mover):
         return self.layout.beats(self.inner)
 
     @property
-    def run_length(self) -> int:
+    def least_part(self) -> int:
         return self.inner * self.kernel
 
     @property

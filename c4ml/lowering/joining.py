@@ -30,20 +30,24 @@ def stacked(a: View, b: View) -> tuple[Array, Array, Array]:
     return np.stack(scales), np.stack(offsets), np.stack(magnitudes)
 
 
+def pair_on_grid(netlist: Netlist, a: View, b: View, grid: Grid, offset: Array | float = 0.0) -> tuple[View, View]:
+    """`grid` is one for their `stacked` scales."""
+    a, b = (
+        on_grid(netlist, view, Grid(grid.unit[0], factor, addend, grid.exact), offset)
+        for view, factor, addend in zip((a, b), grid.factor, grid.addend, strict=True)
+    )
+    return a, b
+
+
 def _on_one_grid(netlist: Netlist, a: View, b: View, function: str) -> tuple[View, View, str]:
     scales, offsets, magnitudes = stacked(a, b)
     grid = common_grid(scales, (offsets - offsets[0]) * (function != "add"), magnitudes, axis=0)
-    unit, factors = grid.unit[0], list(grid.factor)
-    if function == "add" and np.all(factors[0] < 0):
-        unit, factors = -unit, [-factor for factor in factors]
-    if function == "add" and np.all(factors[1] < 0):
-        function, factors[1] = "sub", -factors[1]
+    if function == "add" and np.all(grid.factor[0] < 0):
+        grid = Grid(-grid.unit, -grid.factor, grid.addend, grid.exact)
+    if function == "add" and np.all(grid.factor[1] < 0):
+        function, grid = "sub", Grid(grid.unit, np.stack([grid.factor[0], -grid.factor[1]]), grid.addend, grid.exact)
     offset = offsets.sum(axis=0) if function in ("add", "sub") else offsets[0]
-    a, b = (
-        on_grid(netlist, view, Grid(unit, factor, addend, grid.exact), offset)
-        for view, factor, addend in zip((a, b), factors, grid.addend, strict=True)
-    )
-    return a, b, function
+    return (*pair_on_grid(netlist, a, b, grid, offset), function)
 
 
 def _rounded_terms(netlist: Netlist, a: View, b: View) -> tuple[View, View]:

@@ -6,13 +6,13 @@ from math import hypot
 import numpy as np
 
 from c4ml.arith.cordic import Cordic, plan_angle, plan_length
-from c4ml.arith.lattice import Grid, common_grid
+from c4ml.arith.lattice import common_grid
 from c4ml.blocks.checkpoint import Accuracy
 from c4ml.blocks.polar import Polar
-from c4ml.lowering.joining import side_by_side, stacked
+from c4ml.lowering.joining import pair_on_grid, side_by_side, stacked
 from c4ml.lowering.netlist import Netlist, format_of
 from c4ml.lowering.registry import lowers
-from c4ml.lowering.settling import narrowed, on_grid
+from c4ml.lowering.settling import narrowed
 from c4ml.lowering.view import View, linear
 from c4ml.primitives import Angle, Magnitude
 
@@ -25,12 +25,7 @@ def _as_parts(netlist: Netlist, x: View, y: View, signs_matter: bool) -> tuple[V
     scales, offsets, magnitudes = stacked(x, y)
     if not signs_matter:
         scales, offsets = np.abs(scales), offsets * np.where(scales < 0, -1, 1)
-    grid = common_grid(scales, offsets, magnitudes, axis=0)
-    x, y = (
-        on_grid(netlist, view, Grid(grid.unit[0], factor, addend, grid.exact))
-        for view, factor, addend in zip((x, y), grid.factor, grid.addend, strict=True)
-    )
-    return x, y
+    return pair_on_grid(netlist, x, y, common_grid(scales, offsets, magnitudes, axis=0))
 
 
 def _added(netlist: Netlist, block: Polar, x: View, y: View, ends: tuple[int, int]) -> View:

@@ -63,7 +63,7 @@ def _by_pattern(block: Mover, source: Overlap) -> Overlap:
     real = np.flatnonzero((pattern >= 0) & source.same[pattern])
     probes = real[[0, len(real) // 8, len(real) // 2]] if len(real) else ()
     steps = {int(step) for at in probes for step in np.flatnonzero(pattern == pattern[at] + source.step) - at}
-    for step in sorted(step for step in steps if step > 0 and step % block.run_length == 0):
+    for step in sorted(step for step in steps if step > 0 and step % block.least_part == 0):
         now, before = pattern[:-step], pattern[step:]
         same = np.where(now < 0, before < 0, source.same[now] & (before == now + source.step))
         if _longest_run(same) > _longest_run(best.same):

@@ -78,7 +78,7 @@ class _Rewiring:
     def _line_buffers(self, node: Node, block: Window, read: Array) -> str | None:
         """A window that meets no padding, as line buffers that never start again, if it can be that."""
         (takes, silence), start = self._stream(node.inputs[0]), self.shares[node.inputs[0]].codes.start
-        outputs, gives = len(read) // block.run_length, block.gives._replace(size=len(read))
+        outputs, gives = len(read) // block.least_part, block.gives._replace(size=len(read))
         before, rest = divmod(start - int(read[0]), block.inner)
         length, steps = outputs * block.stride, np.resize(silence, (ceil_div(takes.size, block.inner), block.inner))
         if rest or takes.size != length * block.inner or not 0 < before < block.span or np.any(steps != steps[0]):
@@ -98,7 +98,7 @@ class _Rewiring:
             return self._add(block, [self._fetch(source, span, takes, node)], node.origin, node.output)
         if isinstance(block, Window) and not pads:
             if is_present:
-                length, outputs = len(span) // block.inner, len(read) // block.run_length
+                length, outputs = len(span) // block.inner, len(read) // block.least_part
                 takes = takes._replace(size=len(span))
                 cut = replace(block, takes=(takes,), gives=gives, length=length, outputs=outputs, before=0)
                 return self._add(cut, [self._fetch(source, span, takes, node)], node.origin, node.output)

@@ -70,7 +70,7 @@ def _of_block(block: Block, needed: range, overlap: Overlap, readers: list[Share
     if expands and any(reader.repeats_work for reader in readers):  # their window is smaller ahead of this block
         overlap = overlap._replace(same=np.zeros_like(overlap.same))
     if isinstance(block, Mover) and moves_along_time(block):
-        return _of_pattern(block, _newest(_whole_rows(needed, block.run_length), overlap), overlap)
+        return _of_pattern(block, _newest(_whole_rows(needed, block.least_part), overlap), overlap)
     if isinstance(block, OverlapAdd) and block.periods == 1:
         return _of_sums(block, needed, overlap)
     return _of_slices(block, _newest(_whole_rows(needed, block.gives.size // block.slices), overlap), overlap)

@@ -61,3 +61,27 @@ module joined (
     );
   end
 endmodule
+
+// The merge takes one code from each input in turn, so every other beat of its output is one input's.
+module merged (
+  input  wire clk,
+  input  wire out_ready,
+  output wire [9:0] broken
+);
+  wire resetn, out_valid, out_data;
+  wire [1:0] valid, ready, fresh, data;
+  reg turn;
+  always @(posedge clk) turn <= resetn && turn != (out_valid && out_ready);
+  any_reset reset (.*);
+  dut dut (
+    .*, .in0_valid(valid[0]), .in0_ready(ready[0]), .in0_data(data[0]),
+    .in1_valid(valid[1]), .in1_ready(ready[1]), .in1_data(data[1])
+  );
+  for (genvar n = 0; n < 2; n = n + 1) begin : side
+    any_sender sender (clk, resetn, valid[n], ready[n], data[n], fresh[n]);
+    scoreboard board (
+      .*, .in_fresh(fresh[n]), .in_valid(valid[n]), .in_ready(ready[n]), .in_data(data[n]),
+      .out_valid(out_valid && turn == n), .due(), .others_due(turn == n), .others_ready(1'b1), .broken(broken[5*n +: 5])
+    );
+  end
+endmodule
