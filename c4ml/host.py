@@ -33,8 +33,7 @@ class HostPort:
         self.scale, self.offset = np.array(entry["scale"], float), np.array(entry["offset"], float)
         self._axes = (0, *(axis + 1 for axis in entry["order"]))
 
-    def samples(self, given: ArrayLike) -> tuple[Array, tuple[bool, bool]]:
-        """[samples, *shape], and whether the caller wrote the axis of samples and the model's batch axis."""
+    def numbers(self, given: ArrayLike) -> Array:
         try:
             values = np.asarray(given.detach().cpu() if hasattr(given, "detach") else given)
             if values.dtype.kind == "c" and self.shape[-1] == 2:
@@ -44,6 +43,11 @@ class HostPort:
             raise C4mlError(f"the data for input {self.tensor!r} are not real numbers. Pass a numeric array.") from None
         if np.isnan(values).any():
             raise C4mlError(f"the data for input {self.tensor!r} hold NaN. Replace or remove those samples.")
+        return values
+
+    def samples(self, given: ArrayLike) -> tuple[Array, tuple[bool, bool]]:
+        """[samples, *shape], and whether the caller wrote the axis of samples and the model's batch axis."""
+        values = self.numbers(given)
         bare = self.shape[1:] if self.shape[0] == 1 else self.shape
         for form in ((True, True), (True, False), (False, bare == self.shape)):
             if values.ndim >= form[0] and values.shape[form[0] :] == (self.shape if form[1] else bare) and values.size:

@@ -1,6 +1,7 @@
 """Describe a repeating sequence of integers by nested counters, so that it needs little or no table."""
 
 from dataclasses import dataclass
+from math import prod
 
 import numpy as np
 
@@ -36,6 +37,10 @@ class Sequence:
     base: int
     digits: tuple[Digit, ...]  # fastest first
     bits: int
+
+    @property
+    def length(self) -> int:
+        return prod(digit.count for digit in self.digits)
 
 
 def fit_sequence(values: Array) -> Sequence:

@@ -34,7 +34,7 @@ class History(Recall):
 
     @property
     def words(self) -> int:
-        return self.layout.beats(self.hop)
+        return self.layout.beats(self.new)
 
     @property
     def past_words(self) -> int:
@@ -83,10 +83,10 @@ class History(Recall):
     def foldings(self, interval: int, neighbours: Collection[Layout]) -> Iterator[Block]:
         for block in self.merged():
             # Whole periods are added, since a negative entry would count as padding.
-            unit = longest_runs(block.index + block.hop * block.past, [block.hop])
+            unit = longest_runs(block.index + block.new * block.past, [block.new])
             runs = replace(block, layout=Layout(unit, unit)).cycles
             yield from (replace(block, layout=layout) for layout in run_layouts(unit, interval // runs, neighbours))
-            if runs > interval or block.past + block.hop <= _REGISTERS_WORTH_TRYING:
+            if runs > interval or block.past + block.new <= _REGISTERS_WORTH_TRYING:
                 yield block.reshaped(ShiftRegister)
             if runs <= interval:
                 break

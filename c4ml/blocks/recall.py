@@ -9,7 +9,7 @@ import numpy as np
 from c4ml.arith.arrays import Array, ceil_div, divisors
 from c4ml.blocks.base import Block
 
-Shape = TypeVar("Shape", bound="Recall")
+Form = TypeVar("Form", bound="Recall")
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
@@ -22,7 +22,8 @@ class Recall(Block):
     recomputes: bool = False  # whether it keeps a window for a layer that pads in time
 
     @property
-    def hop(self) -> int:
+    def new(self) -> int:
+        """The codes that a period takes."""
         return len(self.silence)
 
     @property
@@ -30,13 +31,13 @@ class Recall(Block):
         return max(-int(self.index.min()), 0)
 
     def evaluate(self, *inputs: Array) -> Array:
-        earlier = np.tile(self.silence, ceil_div(self.past, self.hop))
-        starts = len(earlier) + self.hop * np.arange(len(inputs[0]) * self.periods)
+        earlier = np.tile(self.silence, ceil_div(self.past, self.new))
+        starts = len(earlier) + self.new * np.arange(len(inputs[0]) * self.periods)
         return np.append(earlier, inputs[0])[np.add.outer(starts, self.index)].reshape(len(inputs[0]), -1)
 
     @property
     def formula(self) -> str:
-        return f"y = {len(self.index)} of the last {self.past + self.hop} codes, after each {self.hop} new ones"
+        return f"y = {len(self.index)} of the last {self.past + self.new} codes, after each {self.new} new ones"
 
     @property
     def folding(self) -> str:
@@ -45,8 +46,8 @@ class Recall(Block):
     def merged(self) -> Iterator[Self]:
         """The same, with ever more of its periods taken as one."""
         for count in divisors(self.periods):
-            index = np.add.outer(np.arange(count) * self.hop, self.index).ravel()
+            index = np.add.outer(np.arange(count) * self.new, self.index).ravel()
             yield replace(self, periods=self.periods // count, index=index, silence=np.tile(self.silence, count))
 
-    def reshaped(self, shape: type[Shape], **folding: Any) -> Shape:
+    def reshaped(self, shape: type[Form], **folding: Any) -> Form:
         return shape(**{field.name: getattr(self, field.name) for field in fields(Recall)}, **folding)

@@ -17,7 +17,7 @@ class ShiftRegister(Recall):
 
     @property
     def in_layouts(self) -> tuple[Layout, ...]:
-        return (Layout(self.hop, self.hop),)
+        return (Layout(self.new, self.new),)
 
     @property
     def out_layout(self) -> Layout:
@@ -25,7 +25,7 @@ class ShiftRegister(Recall):
 
     @property
     def at_reset(self) -> Array:
-        return self.silence[np.arange(-self.past, 0) % self.hop]
+        return self.silence[np.arange(-self.past, 0) % self.new]
 
     def timing(self) -> Timing:
         return Timing.beat_for_beat(self.periods, depth=0)

@@ -54,21 +54,38 @@ def wav_samples(wav: Wav, port: HostPort, tell: Say, at_once: int) -> Iterator[A
         say(f"padded with {missing} samples of silence.")
 
 
-def _in_chunks(port: HostPort, values: Array, say: Say) -> Array:
-    """An endless design also takes a whole signal: an array like its input, but of any length along time."""
+def _cut_up(port: HostPort, steps: Array, say: Say) -> Array:
+    """Chunks of a signal that is in the order of the port, with time first."""
+    if missing := -(steps.size // port.channels) % port.steps:
+        say(f"padded with {missing} steps of zeros.")
+    return port.in_form(port.from_stream(np.pad(steps.ravel(), (0, missing * port.channels))), (True, False))
+
+
+def _in_chunks(port: HostPort, given: Array, say: Say) -> Array:
+    """An endless design takes chunks, or a whole signal: its input at any length, or that with time first."""
+    if (axis := port.time_axis) is None:
+        return given
+    values = port.numbers(given)
     with suppress(C4mlError):
         port.samples(values)
-        return values
-    signal = values[None] if port.shape[0] == 1 and values.ndim == len(port.shape) - 1 else values
-    if (axis := port.time_axis) is None or signal.ndim != len(port.shape) or not signal.size:
-        return values
-    if np.any(np.delete(signal.shape, axis) != np.delete(port.shape, axis)):
-        return values
-    if missing := -signal.shape[axis] % port.steps:
-        say(f"padded with {missing} steps of zeros.")
-    signal = np.pad(signal, [(0, missing * (index == axis)) for index in range(signal.ndim)])
-    chunks = signal.reshape(*port.shape[:axis], -1, *port.shape[axis:])
-    return port.in_form(np.moveaxis(chunks, axis, 0), (True, values.ndim == signal.ndim))
+        return given
+
+    def fits(shape: Sequence[int]) -> bool:
+        return [size for size in shape if size != 1] == [size for size in values.shape if size != 1]
+
+    length, order = values.size // port.channels, port.entry["order"]
+    shape = [length if index == axis else size for index, size in enumerate(port.shape)]
+    if length and fits(shape):
+        return _cut_up(port, values.reshape(shape).transpose(order), say)
+    if length and fits([values.size // port.size, *port.shape]):
+        return port.in_form(values.reshape(-1, *port.shape), (True, False))
+    if length and fits([shape[index] for index in order]):
+        return _cut_up(port, values, say)
+    whole = ", ".join("steps" if index == axis else str(size) for index, size in enumerate(port.shape))
+    raise C4mlError(
+        f"the data for input {port.tensor!r} have shape {given.shape}. "
+        f"Give a signal as ({whole}), or any number of chunks of {port.shape}."
+    )
 
 
 def _from_csv(path: Path, port: HostPort, say: Say) -> Array:
@@ -76,10 +93,8 @@ def _from_csv(path: Path, port: HostPort, say: Say) -> Array:
     last, innermost = ([1, *(size for size in shape if size > 1)][-1] for shape in (port.shape, port.travelling_shape))
     table = read_csv(path.read_bytes(), 2 in (last, innermost), say)
     rows, columns = table.shape
-    if port.steps and columns == port.channels:  # a row to a step
-        if missing := -rows % port.steps:
-            say(f"padded with {missing} steps of zeros.")
-        return port.in_form(port.from_stream(np.pad(table, [(0, missing), (0, 0)])), (True, False))
+    if port.steps and (columns == port.channels or rows == port.channels == 1):
+        return _cut_up(port, table, say)
     if table.size % port.size or columns not in (port.size, last, innermost, 1):
         raise C4mlError(
             f"it holds {rows} rows of {columns} numbers, and input {port.tensor!r} has the shape {list(port.shape)}. "
@@ -166,9 +181,8 @@ def read_inputs(paths: Sequence[Path], manifest: Mapping[str, Any], say: Say) ->
 
 def check_output(path: Path, names: Sequence[str], inputs: Sequence[Path], is_audio: bool = False) -> None:
     if not is_audio and path.suffix.lower() not in ((".npz",) if len(names) > 1 else (".npy", ".npz")):
-        raise C4mlError(
-            f"cannot save {len(names)} outputs as {path}. Name a {'.npz' if len(names) > 1 else '.npy'} file."
-        )
+        what, suffix = (f"{len(names)} outputs", ".npz") if len(names) > 1 else ("these results", ".npy")
+        raise C4mlError(f"cannot save {what} in the format of {path}. Name a {suffix} file.")
     if path.exists() and (path.is_dir() or any(path.samefile(given) for given in inputs)):
         raise C4mlError(f"{path} is a folder or one of the inputs. Choose another file for the results.")
 

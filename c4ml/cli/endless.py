@@ -6,6 +6,7 @@ import zipfile
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack
 from functools import partial
+from itertools import chain
 from pathlib import Path
 from typing import IO, Any, NamedTuple
 
@@ -94,6 +95,8 @@ def _save_audio(output: Path, source: HostPort, spool: _Spool, rate: int) -> Non
     levels = ((port.to_stream(values.reshape(-1, *port.shape)) - zero) / unit for values in spool.pieces())
     with replacing(output) as file:
         clipped = write_wav(file, levels, rate, port.channels, 2 if port.entry["bits"] <= 16 else 4)
+    if port.channels > 1:
+        say(f"{output}: each step of {port.tensor!r} has {port.channels} values, which are its channels.")
     if clipped:
         say(f"{output}: clipped {clipped} values to full scale.")
 
@@ -113,11 +116,15 @@ def _seconds(recording: Recording, chunk: int, hop: int) -> float | None:
     return (chunk + 1) * hop / recording.rate if recording.rate else None
 
 
-def _print_list(key: str, items: Iterator[Any], end: str) -> None:
-    print(f"{json.dumps(key)}: [", end="")
-    for index, item in enumerate(items):
-        print(", " * (index > 0) + json.dumps(item), end="")
-    print("]", end=end)
+def _print_lazily(value: Any) -> None:
+    """As JSON, where an iterator is a list that is never whole in memory."""
+    if not isinstance(value, dict | Iterator):
+        return print(json.dumps(value), end="")
+    print("{" if isinstance(value, dict) else "[", end="")
+    for index, item in enumerate(value):
+        print(", " * (index > 0) + (f"{json.dumps(item)}: " if isinstance(value, dict) else ""), end="")
+        _print_lazily(value[item] if isinstance(value, dict) else item)
+    print("}" if isinstance(value, dict) else "]", end="")
 
 
 def _print_json(design: Design, recordings: Sequence[Recording], spools: Sequence[_Spool], saved: Path | None) -> None:
@@ -125,12 +132,11 @@ def _print_json(design: Design, recordings: Sequence[Recording], spools: Sequenc
         return ((recording, chunk) for recording in recordings for chunk in range(recording.chunks))
 
     hop, warmup = design.manifest["stream"], design.manifest["warmup"]
-    print(f'{{"saved": {json.dumps(saved and str(saved))}, "warmup": {warmup}, ', end="")
-    _print_list("samples", (f"{recording.path}[{chunk}]" for recording, chunk in chunks()), ", ")
-    _print_list("seconds", (_seconds(*place, hop) for place in chunks()), ', "outputs": {')
-    for spool in spools:
-        results = (result for piece in spool.pieces() for result in piece.tolist())
-        _print_list(spool.port.tensor, results, "}}\n" if spool is spools[-1] else ", ")
+    labels = (f"{recording.path}[{chunk}]" for recording, chunk in chunks())
+    outputs = {spool.port.tensor: chain.from_iterable(map(np.ndarray.tolist, spool.pieces())) for spool in spools}
+    times = {"warmup": warmup, "seconds": (_seconds(*place, hop) for place in chunks())}
+    _print_lazily({"samples": labels, **times, "outputs": outputs, "saved": saved and str(saved)})
+    print()
 
 
 class _Listener:
@@ -154,9 +160,10 @@ class _Listener:
         values = [port.values(codes[port.tensor]) for port in self.ports]
         for spool, some in zip(self.spools, values, strict=False):
             spool.add(some)
-        for chunk, results in enumerate(zip(*values, strict=True), self.count) if self.prints else ():
-            for port, result in zip(self.ports, results, strict=True):
-                line(result_line(self._label(chunk), port.tensor, result, is_signal=port.steps > 1))
+        if self.prints:
+            for chunk, results in enumerate(zip(*values, strict=True), self.count):
+                for port, result in zip(self.ports, results, strict=True):
+                    line(result_line(self._label(chunk), port.tensor, result, is_signal=port.steps > 1))
         self.count += len(values[0])
 
 

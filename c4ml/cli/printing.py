@@ -38,6 +38,22 @@ def table(headers: Sequence[str], rows: Iterable[Sequence[object]], numbers: Seq
     print()
 
 
+def _print_real_time(manifest: dict[str, Any]) -> None:
+    if "stream" in manifest:
+        hop, window, warmup = (manifest[key] for key in ("stream", "window", "warmup"))
+        axis = manifest["inputs"][0]["time_axis"]
+        line(
+            f"Endless along axis {axis}: a result for each {hop} steps of the last {window}, after {warmup} of warm-up."
+        )
+        for port in manifest["outputs"]:
+            part = f"the new entries on axis {port['time_axis']}" if "time_axis" in port else "whole, with no time axis"
+            line(f"Output {port['tensor']} is {port['shape']}: {part}.")
+    if "sample_rate" in manifest:
+        rates = f"At {manifest['sample_rate']:.10g} samples a second and {manifest['clock'] / 1e6:.10g} MHz"
+        early = ", since the result does not wait for it" * (not manifest["latency_us"])
+        line(f"{rates}, the latency from the last sample is {manifest['latency_us']:.6g} microseconds{early}.")
+
+
 def print_design(manifest: dict[str, Any]) -> None:
     counts = {"cycles": "cycles", "multipliers": "multipliers", "DSPs": "dsps", "LUTs": "luts", "RAMs": "rams"}
     blocks = manifest["blocks"]
@@ -59,12 +75,7 @@ def print_design(manifest: dict[str, Any]) -> None:
         line(f"{'Exact' if exact else 'Approximate'} up to: {nodes}")
     for note in manifest["notes"]:
         line(f"Note: {note}")
-    if "stream" in manifest:
-        hop, window, warmup = (manifest[key] for key in ("stream", "window", "warmup"))
-        line(f"Endless: a result for each {hop} steps, from the last {window}. The first {warmup} are warm-up.")
-    if "sample_rate" in manifest:
-        rates = f"At {manifest['sample_rate']:.10g} samples a second and {manifest['clock'] / 1e6:.10g} MHz"
-        line(f"{rates}, the latency from the last sample to its result is {manifest['latency_us']:.6g} microseconds.")
+    _print_real_time(manifest)
     timing = f"latency {manifest['latency_cycles']} cycles, interval {manifest['interval_cycles']} cycles"
     line(f"Wrote {manifest['top']} to {manifest['folder']}: {timing}.")
 

@@ -52,16 +52,15 @@ def _pace(graph: Graph, sample_rate: float, clock: float) -> Pace:
     if len(counts := {_samples(graph, name) for name in graph.inputs}) > 1:
         raise C4mlError(f"the inputs hold {sorted(counts)} samples. For one sample rate, make them equal.")
     pace = Pace(sample_rate, clock, counts.pop())
-    if not 1 <= pace.period <= _LONGEST_PERIOD:
+    if pace.period > _LONGEST_PERIOD:
         raise C4mlError(
-            f"at {sample_rate:g} Hz, {pace.samples} samples last {pace.samples * clock / sample_rate:.3g} clocks "
-            f"of {clock:g} Hz. Give both in hertz, so that this is from 1 to {_LONGEST_PERIOD:.0e}."
+            f"an inference would last {pace.period:.3g} clocks. Give the sample rate and the clock in hertz."
         )
     return pace
 
 
 def asked_interval(graph: Graph, options: Options) -> int | None:
-    return min(filter(None, (options.interval, graph.pace and graph.pace.period)), default=None)
+    return min(filter(None, (options.interval, graph.pace and max(graph.pace.period, 1))), default=None)
 
 
 class ChooseInterval(GraphPass):

@@ -73,6 +73,13 @@ class FollowTime(GraphPass):
             graph.time_axes[name] = TimeAxis(rate.axis, entries, min(new, entries))
             if new > entries:
                 graph.notes.append(f"Output {name!r} has gaps: a hop spans {new} entries, and a window {entries}.")
+        for name in flow.unfinished:
+            graph.notes.append(
+                f"The new entries of output {name!r} reach into padding after the window's end, so they are not those "
+                "of a longer signal. Use causal padding or none, such as center=False."
+            )
+        if hop == length:
+            graph.notes.append("A hop is the whole axis, so nothing is kept. If time is another, give --time-axis.")
         return graph
 
 

@@ -57,9 +57,9 @@ class Candidates:
         node, pace = self.network.nodes[slowest], self.pace
         if pace and fastest[slowest] > pace.period:
             raise IntervalError(
-                f"a clock of {pace.clock:g} Hz gives {pace.period} cycles for {pace.samples} samples, and {slowest} "
+                f"a clock of {pace.clock:g} Hz gives an inference {pace.period} cycles, and {slowest} "
                 f"(node {node.origin!r}) needs {fastest[slowest]}. "
-                f"The least that can is --clock {pace.least_clock(fastest[slowest])}.",
+                f"The least that can is --clock {pace.least_clock(fastest[slowest])}, in hertz.",
                 fastest[slowest],
             )
         if self.options.interval and fastest[slowest] > interval:

@@ -13,7 +13,7 @@ import numpy as np
 
 from c4ml.arith.arrays import Array
 from c4ml.graph import Graph, Node, Shape
-from c4ml.primitives import Move, Primitive
+from c4ml.primitives import Move, Primitive, Reshape, Slide
 
 
 class Rate(NamedTuple):
@@ -27,6 +27,7 @@ class Rate(NamedTuple):
 class Flow(NamedTuple):
     outputs: dict[str, Rate]  # those that have a time axis
     least_hop: int  # every hop that works is a multiple of it
+    unfinished: list[str]  # the outputs whose last entry lies partly in padding after the window
     slowest: str  # the last node that added to it
 
 
@@ -40,7 +41,10 @@ def _distinct(moments: Array) -> Array:
 
 
 def _straightened(moments: Array) -> Array:
-    """If most moments rise evenly along the axes, the others are padding, and take their place in that line."""
+    """If most moments rise evenly along the axes, the others are padding, and take their place in that line.
+
+    Otherwise the last results of a padded layer would all have the last step's moment, and hide its stride.
+    """
     slopes = [_commonest(np.diff(moments, axis=axis)) for axis in range(moments.ndim)]
     line = reduce(np.add.outer, map(np.multiply, slopes, map(np.arange, moments.shape)), np.zeros(()))
     line += _commonest(moments - line)
@@ -56,6 +60,7 @@ def _moments_after(op: Primitive, inputs: list[Array], shape: Shape) -> Array:
         return np.broadcast_to(rows.reshape(rows.shape + (1,) * (len(shape) - rows.ndim)), shape)
     if isinstance(op, Move):
         return _straightened(replace(op, fill=op.fill * np.nan).evaluate(*(x[None] for x in inputs))[0])
+    assert isinstance(op, Reshape | Slide)  # which only move elements, and so their moments
     return op.evaluate(inputs[0][None])[0]
 
 
@@ -90,4 +95,5 @@ def follow_time(graph: Graph, axes: Mapping[str, int]) -> Flow:
             outputs |= {node.output: rate} if is_output else {}
             if least_hop % rate.stride:
                 least_hop, slowest = lcm(least_hop, rate.stride), node.origin
-    return Flow(outputs, least_hop, slowest)
+    end = max(moments[name].max() for name in axes)
+    return Flow(outputs, least_hop, [name for name in outputs if np.nanmax(moments[name]) > end], slowest)

@@ -1,6 +1,6 @@
 """Which codes of each stream the window before has already computed."""
 
-from typing import NamedTuple
+from typing import NamedTuple, TypeGuard
 
 import numpy as np
 
@@ -28,7 +28,11 @@ def _none(block: Block) -> Overlap:
     return Overlap(0, np.zeros(block.gives.size, bool))
 
 
-def moves_along_time(block: Block) -> bool:
+def sums_along_time(block: Block) -> TypeGuard[OverlapAdd]:
+    return isinstance(block, OverlapAdd) and block.periods == 1
+
+
+def moves_along_time(block: Block) -> TypeGuard[Mover]:
     """Whether it is one pattern over the whole window, as framing and a convolution's taps are."""
     return isinstance(block, Mover) and block.periods == len(block.takes) == 1
 
@@ -61,6 +65,7 @@ def _by_pattern(block: Mover, source: Overlap) -> Overlap:
     """Overlapping frames hold a code several times. The true step is the one that explains the longest run."""
     pattern, best = block.pattern, _none(block)
     real = np.flatnonzero((pattern >= 0) & source.same[pattern])
+    # A step shows in where a code comes again. The first may be padding, and in a long hop only early ones come again.
     probes = real[[0, len(real) // 8, len(real) // 2]] if len(real) else ()
     steps = {int(step) for at in probes for step in np.flatnonzero(pattern == pattern[at] + source.step) - at}
     for step in sorted(step for step in steps if step > 0 and step % block.least_part == 0):
@@ -79,9 +84,9 @@ def find_overlaps(graph: Graph) -> dict[str, Overlap]:
             time, size = graph.time_axes[network.nodes[name].inputs[0]], block.gives.size
             step = size // time.length * time.hop
             found[name] = Overlap(step, np.arange(size) + step < size)
-        elif isinstance(block, Mover) and moves_along_time(block):
+        elif moves_along_time(block):
             found[name] = _by_pattern(block, inputs[0])
-        elif isinstance(block, OverlapAdd) and block.periods == 1:
+        elif sums_along_time(block):
             found[name] = _by_frames(block, inputs[0])
         else:
             found[name] = _by_slices(block, block.slices, inputs)

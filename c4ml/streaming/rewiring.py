@@ -11,7 +11,6 @@ from c4ml.blocks.base import Block
 from c4ml.blocks.endless_window import EndlessWindow
 from c4ml.blocks.history import History
 from c4ml.blocks.mover import Mover
-from c4ml.blocks.overlap_add import OverlapAdd
 from c4ml.blocks.ports import InputPort, Port
 from c4ml.blocks.select import Select
 from c4ml.blocks.stream import Format
@@ -19,17 +18,20 @@ from c4ml.blocks.window import Window
 from c4ml.emit.verilog import ports_of
 from c4ml.graph import Graph, Node
 from c4ml.schedule.network import Network
-from c4ml.streaming.overlaps import moves_along_time
+from c4ml.streaming.overlaps import moves_along_time, sums_along_time
 from c4ml.streaming.shares import Share, find_shares
 
 
 def _history(takes: Format, gives: Format, index: Array, silence: Array, recomputes: bool) -> History:
     """With as many periods to a hop as repeat one pattern, since it holds two of them besides the past."""
-    for periods in reversed(divisors(gcd(takes.size, len(index)))):
+
+    def repeats(periods: int) -> bool:
         rows, rests, size = index.reshape(periods, -1), silence.reshape(periods, -1), takes.size // periods
-        if rows[0].max() < size and np.all(np.diff(rows, axis=0) == size) and np.all(rests == rests[0]):
-            break
-    return History(takes=(takes,), gives=gives, periods=periods, index=rows[0], silence=rests[0], recomputes=recomputes)
+        return bool(rows[0].max() < size and np.all(np.diff(rows, axis=0) == size) and np.all(rests == rests[0]))
+
+    periods = max(filter(repeats, divisors(gcd(takes.size, len(index)))))
+    index, silence = index[: len(index) // periods], silence[: takes.size // periods]
+    return History(takes=(takes,), gives=gives, periods=periods, index=index, silence=silence, recomputes=recomputes)
 
 
 def _select(takes: Format, gives: Format, index: Array, fill: int = 0) -> Select:
@@ -70,9 +72,6 @@ class _Rewiring:
             recomputes, picks = repeats and bool(index.min() < 0), index[0] >= 0 and np.all(np.diff(index) > 0)
             block = _select(takes, gives, index) if picks else _history(takes, gives, index, silence, recomputes)
             self.fetched[key] = self._add(block, [self.names[source]], reader.origin)
-            note = f"Node {reader.origin!r} pads in time, so its input is kept, and each hop recomputes from there."
-            if recomputes and note not in self.graph.notes:
-                self.graph.notes.append(note)
         return self.fetched[key]
 
     def _line_buffers(self, node: Node, block: Window, read: Array) -> str | None:
@@ -89,28 +88,33 @@ class _Rewiring:
         )
         return self._add(lines, [self.names[node.inputs[0]]], node.origin, node.output)
 
-    def _pattern(self, node: Node, block: Mover, share: Share) -> str:
-        (source,), (read,), gives = node.inputs, share.reads, block.gives._replace(size=len(share.codes))
-        real, takes, pads = read >= 0, block.takes[0], block.pads(share.codes)
-        span = np.arange(read[real].min(), read.max() + 1)
-        is_present = span[0] >= self.shares[source].codes.start
-        if share.fraction == 1 and len(span) == takes.size and (pads or is_present):
-            return self._add(block, [self._fetch(source, span, takes, node)], node.origin, node.output)
-        if isinstance(block, Window) and not pads:
-            if is_present:
-                length, outputs = len(span) // block.inner, len(read) // block.least_part
-                takes = takes._replace(size=len(span))
-                cut = replace(block, takes=(takes,), gives=gives, length=length, outputs=outputs, before=0)
-                return self._add(cut, [self._fetch(source, span, takes, node)], node.origin, node.output)
-            if name := self._line_buffers(node, block, read):
-                return name
-        name = self._fetch(source, read[real], gives, node)
+    def _window_within_hop(self, node: Node, block: Window, read: Array) -> str:
+        span = np.arange(read.min(), read.max() + 1)
+        takes, gives = block.takes[0]._replace(size=len(span)), block.gives._replace(size=len(read))
+        length, outputs = len(span) // block.inner, len(read) // block.least_part
+        cut = replace(block, takes=(takes,), gives=gives, length=length, outputs=outputs, before=0)
+        return self._add(cut, [self._fetch(node.inputs[0], span, takes, node)], node.origin, node.output)
+
+    def _picked(self, node: Node, block: Mover, read: Array) -> str:
+        """Any part of any pattern: its codes from a history, and then its padding."""
+        real, gives = read >= 0, block.gives._replace(size=len(read))
+        name = self._fetch(node.inputs[0], read[real], gives, node)
         if real.all():
             return name
-        filling = _select(
-            gives._replace(size=int(real.sum())), gives, np.where(real, real.cumsum() - 1, -1), block.fill
-        )
-        return self._add(filling, [name], node.origin)
+        places = np.where(real, real.cumsum() - 1, -1)
+        return self._add(_select(gives._replace(size=int(real.sum())), gives, places, block.fill), [name], node.origin)
+
+    def _pattern(self, node: Node, block: Mover, share: Share) -> str:
+        """The block stays if all of it is needed, unless one history can both keep its input and do its moves."""
+        (source,), (read,), (takes,), pads = node.inputs, share.reads, block.takes, block.pads(share.codes)
+        first = read[read >= 0].min()
+        within_hop = first >= self.shares[source].codes.start
+        if share.fraction == 1 and read.max() - first + 1 == takes.size and (pads or within_hop):
+            return self._add(block, [self._fetch(source, np.arange(takes.size), takes, node)], node.origin, node.output)
+        if isinstance(block, Window) and not pads and within_hop:
+            return self._window_within_hop(node, block, read)
+        lines = self._line_buffers(node, block, read) if isinstance(block, Window) and not pads else None
+        return lines or self._picked(node, block, read)
 
     def _port(self, node: Node, port: Port, share: Share) -> str:
         tensor = node.inputs[0] if isinstance(port, InputPort) else node.output
@@ -128,10 +132,10 @@ class _Rewiring:
     def _block(self, node: Node, block: Block, share: Share) -> str:
         if isinstance(block, Port):
             return self._port(node, block, share)
-        if isinstance(block, Mover) and moves_along_time(block):
+        if moves_along_time(block):
             return self._pattern(node, block, share)
         inputs = [self._fetch(*one, node) for one in zip(node.inputs, share.reads, block.takes, strict=True)]
-        if isinstance(block, OverlapAdd) and block.periods == 1 and share.fraction < 1:
+        if sums_along_time(block) and share.fraction < 1:
             return self._add(block.without_end(len(share.codes)), inputs, node.origin, node.output)
         size = block.gives.size // block.slices
         cut = block.sliced(range(share.codes.start // size, share.codes.stop // size))
@@ -145,9 +149,20 @@ class _Rewiring:
             busiest = max(busiest, ceil(round(min(codes, self.window.interval) * self.shares[name].fraction, 6)))
         return busiest
 
+    def _notes(self) -> list[str]:
+        keepers = (node.origin for node in self.graph.nodes if isinstance(node.op, History) and node.op.recomputes)
+        # An output's new entries meet causal padding only if they and their past are longer than the window.
+        only_new = self.window.time_axes.keys() >= set(self.window.outputs)
+        advice = " If its padding is causal, a shorter hop or a longer window avoids that." * only_new
+        return [
+            f"Node {origin!r} pads in time, so its input is kept, and each hop recomputes from there.{advice}"
+            for origin in dict.fromkeys(keepers)
+        ]
+
     def run(self) -> Graph:
         for name, block in self.network.blocks.items():
             self.names[name] = self._block(self.network.nodes[name], block, self.shares[name])
+        self.graph.notes += self._notes()
         time = self.window.time_axes[self.window.inputs[0]]
         return replace(self.graph, warmup=ceil_div(time.length, time.hop) - 1, interval=self._default_interval())
 

@@ -12,7 +12,7 @@ from c4ml.blocks.ports import InputPort, OutputPort
 from c4ml.graph import Graph
 from c4ml.graph.timebase import TimeAxis
 from c4ml.schedule.network import Network
-from c4ml.streaming.overlaps import Overlap, find_overlaps, moves_along_time
+from c4ml.streaming.overlaps import Overlap, find_overlaps, moves_along_time, sums_along_time
 
 _MOST_PICKED_SHARE = 0.25  # of a padded pattern; more would need a long table of addresses, so all of it is made
 
@@ -69,9 +69,9 @@ def _of_block(block: Block, needed: range, overlap: Overlap, readers: list[Share
     expands = isinstance(block, Mover) and block.gives.size > sum(taken.size for taken in block.takes)
     if expands and any(reader.repeats_work for reader in readers):  # their window is smaller ahead of this block
         overlap = overlap._replace(same=np.zeros_like(overlap.same))
-    if isinstance(block, Mover) and moves_along_time(block):
+    if moves_along_time(block):
         return _of_pattern(block, _newest(_whole_rows(needed, block.least_part), overlap), overlap)
-    if isinstance(block, OverlapAdd) and block.periods == 1:
+    if sums_along_time(block):
         return _of_sums(block, needed, overlap)
     return _of_slices(block, _newest(_whole_rows(needed, block.gives.size // block.slices), overlap), overlap)
 

@@ -104,6 +104,18 @@ def test_padding_that_reaches_a_result_is_recomputed_and_the_build_says_so(pads,
     check_equals_windows(model, design)
 
 
+def test_new_entries_that_lie_in_padding_are_pointed_out():
+    design = c4ml.compile(model := convolutions((1, 1)), stream=2)
+    assert "reach into padding after the window's end" in design.manifest["notes"][0]
+    check_equals_windows(model, design)
+
+
+def test_a_hop_of_the_whole_axis_is_pointed_out():
+    design = c4ml.compile(model := convolutions((0, 0), ending=pooled), stream=2, time_axis=1)
+    assert "give --time-axis" in design.manifest["notes"][0]
+    check_equals_windows(model, design)
+
+
 def test_layers_ahead_of_the_padding_still_keep_their_state():
     net = Net()
     x = net.relu(net.conv(net.input(1, 2, 24), 3, [3]))
@@ -179,7 +191,8 @@ def tapered_input():
         (spotter, "--sample-rate 8k", "--sample-rate and --clock go together"),
         (spotter, "--sample-rate 8k --clock fast", "clock is 'fast'. Give a frequency in hertz"),
         (spotter, "--sample-rate -1 --clock 1M", "sample_rate is '-1'"),
-        (spotter, "--stream 32 --sample-rate 16k --clock 50", "Give both in hertz"),
+        (spotter, "--stream 32 --sample-rate 16k --clock 50", "a clock of 50 Hz gives an inference 0 cycles"),
+        (spotter, "--sample-rate 0.001 --clock 1G", "in hertz"),
         (spotter, "--stream 32 --sample-rate 16k --clock 500", "The least that can is --clock"),
         (spotter, "--sample-rate 8k --clock 1M --name overrun", "Give it another --name"),
         (two_lengths, "--stream 2", "the inputs' time axes have the lengths"),

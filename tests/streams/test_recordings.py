@@ -11,6 +11,7 @@ from scipy.io import wavfile
 from test_cli import c4ml_command
 
 import c4ml
+from c4ml.cli.datafiles import read_inputs
 
 pytestmark = needs_simulator
 SOUND = np.random.default_rng(0).integers(-128, 128, 32 * 12)
@@ -48,6 +49,27 @@ def test_each_file_is_a_stream_of_its_own_whatever_its_format(folder):
     np.testing.assert_array_equal(results, np.tile(expected(), (4, 1)))
     np.testing.assert_array_equal(np.load("out.npz")[name], results)
     assert (printed["seconds"][11:13], printed["samples"][11:13]) == ([0.048, None], ["sound.wav[11]", "signal.npy[0]"])
+
+
+@pytest.mark.parametrize(
+    ("shape", "axis", "forms"),
+    [
+        ((1, 1, 16), 2, lambda x: [x, x[0], x.ravel(), x.reshape(-1, 4), x.reshape(-1, 1, 4)]),
+        ((1, 3, 16), 2, lambda x: [x, x[0], x[0].T]),
+        ((1, 16, 2), 1, lambda x: [x, x[0], x @ [1, 1j], x[0] @ [1, 1j]]),
+    ],
+)
+def test_a_signal_may_leave_out_axes_of_one_be_complex_or_have_time_first(folder, shape, axis, forms):
+    net = Net()
+    manifest = c4ml.compile(net.model(net.op("Neg", net.input(*shape))), stream=4, time_axis=axis).manifest
+    signal = np.random.default_rng(0).integers(-4, 4, (*shape[:axis], 20, *shape[axis + 1 :])).astype(float)
+    for form in forms(signal):
+        np.save("signal.npy", form)
+        (chunks,), _ = read_inputs([folder / "signal.npy"], manifest, print)
+        np.testing.assert_array_equal(np.concatenate(chunks.reshape(5, *manifest["inputs"][0]["shape"]), axis), signal)
+    np.save("signal.npy", np.zeros((5, 7, 9)))
+    with pytest.raises(c4ml.C4mlError, match=r"Give a signal as \(1, .*steps"):
+        read_inputs([folder / "signal.npy"], manifest, print)
 
 
 def test_verify_takes_a_recording(folder):
