@@ -17,7 +17,7 @@ from c4ml.options import Options
 from c4ml.passes.base import wrap
 from c4ml.passes.order import lowering_passes, model_passes, scheduling_passes
 from c4ml.resources import BENCH
-from c4ml.verification.stimulus import bench_vectors, make_stimulus, simulated_samples
+from c4ml.verification.stimulus import bench_vectors, make_stimulus, simulated_samples, simulated_warmup
 from c4ml.verification.windows import WINDOW, window_graph
 
 Observer = Callable[[str, ModelProto], None]
@@ -60,7 +60,7 @@ def compile_files(model: ModelProto, options: Options, observe: Observer | None 
     files |= {f"sim/{path.name}": path.read_bytes() for path in sorted(BENCH.glob("*.py"))}
     stimulus = make_stimulus(graph, seed=0, at_least=simulated_samples(graph))
     files["sim/vectors.npz"] = npz_bytes(
-        bench_vectors(graph, stimulus.first(min(simulated_samples(graph), graph.warmup + 8)))
+        bench_vectors(graph, stimulus.first(min(simulated_samples(graph), simulated_warmup(graph) + 8)))
     )
     data = [path for path in rtl if path.endswith(".hex")]
     pages = {"README.md": "README.md.j2", f"{options.name}.core": "fusesoc.core.j2", "vivado.tcl": "vivado.tcl.j2"}

@@ -13,6 +13,7 @@ from c4ml.emit.verilog import ports_of
 from c4ml.graph import Graph
 
 _SIMULATED_CYCLES = 24_000
+_WARMUP_CYCLES = 1_000_000
 _BATCH_ELEMENTS = 1 << 22
 
 
@@ -25,8 +26,12 @@ class Stimulus:
         return {name: codes[:count] for name, codes in self.codes.items()}
 
 
+def simulated_warmup(graph: Graph) -> int:
+    return min(graph.warmup, _WARMUP_CYCLES // graph.interval)
+
+
 def simulated_samples(graph: Graph) -> int:
-    return graph.warmup + int(np.clip(_SIMULATED_CYCLES // graph.interval, 4, 28))
+    return simulated_warmup(graph) + int(np.clip(_SIMULATED_CYCLES // graph.interval, 4, 28))
 
 
 def _extremes(graph: Graph, port: InputPort, random: np.random.Generator) -> Iterator[Array]:

@@ -8,23 +8,33 @@ import numpy as np
 import onnx
 
 from c4ml.arith.arrays import Array
-from c4ml.errors import C4mlError
+from c4ml.errors import C4mlError, HardwareError
 from c4ml.folder import write_new_file
 from c4ml.frontend.loading import load_model
 from c4ml.graph import Graph
+from c4ml.simulation.direct import Simulation
 from c4ml.simulation.session import Outcome, Session, open_session
 from c4ml.verification.agreement import Comparison, compare_with_model, samples_for_statistics
 from c4ml.verification.locating import first_difference, first_to_stop, inner_blocks
 from c4ml.verification.report import Report
-from c4ml.verification.stimulus import Stimulus, bench_vectors, make_stimulus, simulated_samples, with_stray_bits
+from c4ml.verification.stimulus import (
+    Stimulus,
+    bench_vectors,
+    evaluate_in_batches,
+    make_stimulus,
+    simulated_samples,
+    simulated_warmup,
+    with_stray_bits,
+)
 from c4ml.verification.windows import compare_with_windows, spread, window_graph, windows_of
 
 Codes = Mapping[str, Array]
 _MOST_GIVEN_WINDOWS = 64
+_PAST_WARMUP = 4  # results
 
 
 def _stimulus(graph: Graph, given: Codes | None, seed: int) -> Stimulus:
-    made = make_stimulus(graph, seed, max(simulated_samples(graph), samples_for_statistics(graph)))
+    made = make_stimulus(graph, seed, max(graph.warmup + simulated_samples(graph), samples_for_statistics(graph)))
     if given is None:
         return made
     codes = {name: np.concatenate([given[name], made.codes[name]]) for name in graph.inputs}
@@ -63,6 +73,19 @@ def _explain(session: Session, graph: Graph, codes: Codes, test: str, failed: Ou
     return f"test {test}: {failed.faults[0]}" + (f"; {where}" if where else "")
 
 
+def _long_run(files: Mapping[str, bytes], graph: Graph, stimulus: Stimulus, simulator: str | None) -> list[str]:
+    """At full speed and with no Python in the loop, through a warm-up that is too long for the bench."""
+    codes = stimulus.first(graph.warmup + _PAST_WARMUP)
+    try:
+        got = Simulation(files).run(codes, simulator).codes
+    except HardwareError as error:
+        return [f"test long_run: {error}"]
+    wrong = (
+        (name, np.argwhere(got[name] != due)) for name, due in evaluate_in_batches(graph, codes, graph.outputs).items()
+    )
+    return [f"test long_run: result {at[0, 0]} of output {name!r} is wrong" for name, at in wrong if len(at)]
+
+
 def verify(
     files: Mapping[str, bytes],
     graph: Graph,
@@ -83,13 +106,17 @@ def verify(
         for test, outcome in outcomes.items():
             if outcome.faults and not failures:
                 failures.append(_explain(session, graph, codes, test, outcome, seed))
+    tests = {test: not outcome.faults for test, outcome in outcomes.items()}
+    if simulated_warmup(graph) < graph.warmup:
+        failures += (faults := _long_run(files, graph, stimulus, simulator))
+        tests["long_run"] = not faults
     comparison = _compare(source, window, graph, given, seed)
     return Report(
         failures=failures + comparison.failures,
         seed=seed,
         simulator=session.tool.name,
         simulated_samples=count + 1,
-        tests={test: not outcome.faults for test, outcome in outcomes.items()},
+        tests=tests,
         latency_cycles=outcomes[session.tests[0]].latency,
         interval_cycles=outcomes[session.tests[0]].interval,
         compared_samples=comparison.samples,

@@ -170,6 +170,19 @@ def test_a_folder_opens_again_and_verify_sees_a_stream_that_departs_from_its_win
         c4ml.load(tmp_path / "design").verify()
 
 
+@needs_simulator
+def test_a_warm_up_too_long_for_the_bench_is_run_without_it(monkeypatch):
+    monkeypatch.setattr("c4ml.verification.stimulus._WARMUP_CYCLES", 0)
+    monkeypatch.setattr("c4ml.verification.stimulus._SIMULATED_CYCLES", 0)
+    net = Net()
+    design = c4ml.compile(net.model(net.op("Slice", net.input(1, 70), ints(0), ints(2), ints(1))), stream=2)
+    assert design.verify().tests["long_run"]
+    text = design._files[name := "rtl/model_history0.v"]
+    broken = c4ml.Design(design._files | {name: text.replace(b"<= in_data", b"<= ~in_data")})
+    with pytest.raises(c4ml.C4mlError, match="long_run: result 34 of output"):
+        broken.verify()
+
+
 def two_lengths():
     net = Net()
     return net.model(net.op("Concat", net.input(1, 4), net.input(1, 6), axis=1))
