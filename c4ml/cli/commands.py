@@ -17,6 +17,9 @@ from c4ml.errors import C4mlError, HardwareError
 app = typer.Typer(add_completion=False, no_args_is_help=True, rich_markup_mode=None, pretty_exceptions_enable=False)
 
 Interval = Annotated[int | None, Option(metavar="N", help="At most N clock cycles to an inference.")]
+Hop = Annotated[int | None, Option(metavar="HOP", help="Take an endless input, HOP steps at a time.")]
+TimeAxis = Annotated[int | None, Option(metavar="AXIS", help="For --stream. By default, the last.")]
+OutputTypes = Annotated[list[str] | None, Option(metavar="[NAME=]TYPE", help="Quantize an output.")]
 InputTypes = Annotated[list[str] | None, Option(metavar="[NAME=]TYPE", help="For an input with no quantizer.")]
 
 
@@ -42,12 +45,12 @@ def build(
     target: Annotated[str, Option(metavar="generic|xc7|ecp5|ice40", help="Whose DSPs to count.")] = "generic",
     name: Annotated[str | None, Option(metavar="TOP", help="The top module. By default, the file's name.")] = None,
     input_type: InputTypes = None,
-    output_type: Annotated[list[str] | None, Option(metavar="[NAME=]TYPE", help="Quantize an output.")] = None,
+    output_type: OutputTypes = None,
     noise: Annotated[
         float | None, Option(metavar="STEPS", help="Let FFTs and the like add this much noise, for less area.")
     ] = None,
-    stream: Annotated[int | None, Option(metavar="HOP", help="Take an endless input, HOP steps at a time.")] = None,
-    time_axis: Annotated[int | None, Option(metavar="AXIS", help="For --stream. By default, the last.")] = None,
+    stream: Hop = None,
+    time_axis: TimeAxis = None,
     sample_rate: Annotated[str | None, Option(metavar="HZ", help="Of a source that cannot pause, such as 16k.")] = None,
     clock: Annotated[str | None, Option(metavar="HZ", help="For --sample-rate, such as 50M.")] = None,
     config: Annotated[Path | None, Option(metavar="FILE.toml", help="Pins for layers and ports.")] = None,

@@ -9,7 +9,7 @@ from typing import Annotated, Any
 from typer import Argument, Option
 
 import c4ml
-from c4ml.cli.commands import InputTypes, app
+from c4ml.cli.commands import Hop, InputTypes, OutputTypes, TimeAxis, app
 from c4ml.cli.common import Jobs, Json, Plugins, Scheduler, load_plugins, reporting, say, show
 from c4ml.errors import C4mlError, ToolError
 
@@ -48,7 +48,9 @@ def explore(
     part: Annotated[str | None, Option("--part", metavar="PART", help="Name the fastest design that fits it.")] = None,
     synth: Annotated[bool, Option("--synth", help="Measure area with Yosys.")] = False,
     input_type: InputTypes = None,
-    output_type: Annotated[list[str] | None, Option(metavar="[NAME=]TYPE", help="Quantize an output.")] = None,
+    output_type: OutputTypes = None,
+    stream: Hop = None,
+    time_axis: TimeAxis = None,
     jobs: Jobs = None,
     scheduler: Scheduler = None,
     plugin: Plugins = None,
@@ -67,8 +69,8 @@ def explore(
     with reporting(as_json):
         load_plugins(plugin)
         device = parts_named(part)[-1] if part else None
-        types: dict[str, Any] = {"input_type": input_type, "output_type": output_type}
-        options: dict[str, Any] = dict(types)
+        given = {"input_type": input_type, "output_type": output_type, "stream": stream, "time_axis": time_axis}
+        options: dict[str, Any] = dict(given)
         options |= {"target": device.family.name, "max_dsp": device.capacity.dsps} if device else {}
         if alone and interval and noise:
             print(json.dumps(exploration.measure(model, interval[0], noise[0], options, device, synth)))
@@ -78,7 +80,7 @@ def explore(
             raise C4mlError(f"{svg} is not a plot of c4ml's. Move it away, or choose another folder.")
         intervals, noises = exploration.default_sweep(c4ml.compile(model, **options).manifest)
         name = f"./{model}" if str(model).startswith("-") else str(model)
-        shared = [*_words(types | {"part": part, "plugin": plugin}), *["--synth"] * synth, "--alone"]
+        shared = [*_words(given | {"part": part, "plugin": plugin}), *["--synth"] * synth, "--alone"]
         sources = [read_onnx(model).SerializeToString(), *(path.read_bytes() for path in plugin or [])]
         origin, commands = [c4ml.__version__, *map(digest, sources)], {}
         for steps in map(_noise, noise or noises):

@@ -7,7 +7,7 @@ from xml.etree import ElementTree
 import onnx
 import pytest
 from checks import needs, needs_simulator
-from nets import complex_fft, mlp
+from nets import complex_fft, mlp, spotter
 from test_cli import c4ml_command
 
 import c4ml
@@ -48,6 +48,13 @@ def test_finished_points_are_kept_and_the_best_can_be_built():
     assert len(ElementTree.parse(result["plot"]).findall("{*}circle")) == len(result["front"])
     onnx.save(mlp(4, 3, 2, seed=1), "my net.onnx")
     assert "Taking" not in explore("--interval", 8, "--part", "ecp5-25k")[1]
+
+
+def test_an_endless_design_can_be_explored():
+    onnx.save(spotter(), "my net.onnx")
+    (point,) = explore("--stream", 32, "--interval", 200, "--noise", 0.5)[0]["points"]
+    built = json.loads(c4ml_command(*shlex.split(point["build"])[1:], "-o", "out", "--json").stdout)
+    assert (built["stream"], built["interval_cycles"]) == (32, point["interval_cycles"])
 
 
 @needs("yosys")
