@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 from checks import blocks, check_lint, check_numpy, kinds, needs_simulator, random_inputs
-from nets import Net, complex_fft, ints, mel_bank
+from nets import Net, complex_fft, ints, log_mel, mel_bank
 from onnx import helper
 from onnx.backend.test.case import node as backend_cases
 from onnx.backend.test.case.node import dft, stft  # noqa: F401 (importing them makes their cases)
@@ -98,6 +98,7 @@ def test_a_real_fft_is_clearly_smaller_than_a_complex_one(points):
         (lambda: transform(8, frames=3, real=True), 6, "untangle", "points=8 lanes=4"),
         (lambda: transform(24, bits=8, real=True, inverse=True), None, "untangle", "points=24 lanes=1"),
         (lambda: transform(400, bits=14, inverse=True), 4000, "iterative_fft", "points=400 passes=4"),
+        (log_mel, 1000, "banded", "bands=2 in turns"),
     ],
     ids=[
         "8 samples",
@@ -106,6 +107,7 @@ def test_a_real_fft_is_clearly_smaller_than_a_complex_one(points):
         "shorter than its pipeline",
         "real inverse",
         "mixed radix from memory",
+        "mel bands on one multiplier",
     ],
 )
 def test_the_interval_picks_a_core_that_passes_in_verilog(model, interval, kind, folding, tmp_path):
@@ -226,6 +228,14 @@ def test_the_twiddles_gain_does_not_bias_a_magnitude():
     assert (
         abs(check_numpy(c4ml.compile(net.model(net.quant(magnitudes, 14, 2.0**-6)))).stretches[-1].mean_steps) < 0.015
     )
+
+
+def test_an_activation_behind_quantized_features_is_exact():
+    net = Net()
+    spectrum = net.op("DFT", net.input(1, 16, 1, bits=8), None, np.int64(1), onesided=1)
+    features = net.quant(net.op("ReduceSumSquare", spectrum, ints(-1), keepdims=0), 3, signed=0)
+    gate = net.op("Sigmoid", net.op("Mul", net.dense(features, 9, bits=2), 1e-3))
+    assert check_numpy(c4ml.compile(net.model(net.quant(net.op("Mul", gate, features), 8)))).stretches[-1].exact
 
 
 def test_noise_does_not_add_its_power_to_a_coarse_logarithm():

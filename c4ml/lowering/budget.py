@@ -12,6 +12,7 @@ from c4ml.primitives import Angle, Magnitude, Pointwise, Primitive, Quantize
 
 OUTPUT_BITS = 16  # of an output that has no quantizer
 STEEP_FUNCTIONS = ("log", "log2", "sqrt", "pow", "reciprocal")
+_PHASOR_PARTS = ("sin", "cos")
 # Random inputs at these shares of full scale, but a few codes at least, and then constant ones.
 # A logarithm is hardest on quiet inputs and beside a strong tone, and a power on loud ones.
 _LOUDNESS = (1.0, 2.0**-5, 0.0)
@@ -89,6 +90,18 @@ class Budget:
                 seen.update(node.inputs)
         return found
 
+    def _ends(self, tensor: str) -> list[tuple[str, Node | None]]:
+        """Where an error in a tensor is judged: at the input of a node that decides, or at an output."""
+        stretch = self._stretch(tensor)
+        reached = {tensor, *(node.output for node in stretch if not _decides(node))}
+        ends: list[tuple[str, Node | None]] = [(node.inputs[0], node) for node in stretch if _decides(node)]
+        return ends + [(name, None) for name in self.graph.outputs if name in reached]
+
+    def meets_noise(self, tensor: str) -> bool:
+        """Whether every way from a tensor joins unquantized numbers, such as twiddles or a phasor."""
+        ends = ([self.producers[name].op for name in self._sources(end)] for end, _ in self._ends(tensor))
+        return all(any(not isinstance(op, Pointwise) or op.function in _PHASOR_PARTS for op in ops) for ops in ends)
+
     def _meets(self, tensor: str, kind: type, functions: tuple[str, ...]) -> bool:
         ops = [node.op for node in self._stretch(tensor)]
         return any(isinstance(op, kind) or (isinstance(op, Pointwise) and op.function in functions) for op in ops)
@@ -122,9 +135,8 @@ class Budget:
         moved = {tensor: values + sizes * np.random.default_rng(1).standard_normal(values.shape)}
         for node in (node for node in stretch if not _decides(node)):
             moved[node.output] = node.op.evaluate(*(moved.get(n, self._values[n]) for n in node.inputs))
-        ends = [(node.inputs[0], node) for node in stretch if _decides(node)]
         allowed = np.full(_PROBES, np.inf)
-        for end, reader in [*ends, *((name, None) for name in self.graph.outputs if name in moved)]:
+        for end, reader in self._ends(tensor):
             errors = self._errors_in_steps(end, moved[end], reader, steep).reshape(_PROBES, self._samples, -1)
             errors = np.where(errors < hopeless, errors, 0)
             gains = [_sensitivity(some, steep, random=probe < len(_LOUDNESS)) for probe, some in enumerate(errors)]

@@ -111,8 +111,7 @@ def _closely(netlist: Netlist, view: View) -> View:
     if view.value.piecewise_linear:
         return on_steps(netlist, view, finest, slack=0.25).at_best(Accuracy.FLOAT32)
     curve = find_channels(view, view.value).curve
-    # An activation is to be exact, but a phasor is an unquantized number like a twiddle.
-    exact = view.accuracy < Accuracy.APPROXIMATE and not netlist.graph.has_complex
+    exact = view.accuracy < Accuracy.APPROXIMATE and not netlist.budget.meets_noise(view.tensor)
     if exact and np.sum(curve.high - curve.low) < _MOST_TABULATED:
         return on_steps(netlist, view, finest).at_best(Accuracy.FLOAT32)
     # Rounding to this step adds at most 0.3 of the noise allowed.
