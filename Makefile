@@ -4,6 +4,7 @@ BIN := $(CURDIR)/.venv/bin
 export PATH := $(BIN):$(PATH):$(CURDIR)/.tools/bin
 
 INSTALL := .venv/bin/python -m pip install --quiet --disable-pip-version-check -c constraints.txt
+PYTEST := OPENBLAS_NUM_THREADS=1 "$(BIN)/pytest" -q -n auto --dist worksteal
 
 FUZZ_GRAPHS ?= 1000
 FUZZ_MUTANTS ?= 4000
@@ -11,7 +12,7 @@ FUZZ_SEED ?= 1
 SEED ?= 0
 SIMULATORS ?= icarus verilator
 
-.PHONY: setup demo test test-streams test-synthesis test-torch test-explore test-browser formal examples always-on regress docs lint fuzz bench clean
+.PHONY: setup demo test test-verilator test-streams test-synthesis test-torch test-explore test-browser formal examples always-on regress docs lint fuzz bench clean
 
 setup: .venv/installed
 	@"$(BIN)/python" scripts/install_tools.py
@@ -33,25 +34,29 @@ demo: setup
 	"$(BIN)/c4ml" run build/sounds examples/hum.wav examples/whistle.wav examples/chirp.wav examples/rattle.wav
 
 test: setup
-	OPENBLAS_NUM_THREADS=1 "$(BIN)/pytest" -q -n auto --dist worksteal --ignore tests/pytorch --ignore tests/test_synthesis.py
+	$(PYTEST) --ignore tests/pytorch --ignore tests/test_synthesis.py -k 'not (test_blocks and verilator)'
+
+# `make test` runs every block in Icarus. Verilator takes longer to compile them than Icarus to run them.
+test-verilator: setup
+	$(PYTEST) tests/test_blocks.py -k verilator
 
 test-streams: setup
-	OPENBLAS_NUM_THREADS=1 "$(BIN)/pytest" -q -n auto --dist worksteal tests/streams
+	$(PYTEST) tests/streams
 
 test-synthesis: setup
-	OPENBLAS_NUM_THREADS=1 "$(BIN)/pytest" -q -n auto --dist worksteal tests/test_synthesis.py
+	$(PYTEST) tests/test_synthesis.py
 
 test-torch: setup .venv/installed-torch
-	OPENBLAS_NUM_THREADS=1 OMP_NUM_THREADS=1 "$(BIN)/pytest" -q -n auto --dist worksteal tests/pytorch
+	OMP_NUM_THREADS=1 $(PYTEST) tests/pytorch
 
 test-explore: setup
-	OPENBLAS_NUM_THREADS=1 "$(BIN)/pytest" -q -n auto --dist worksteal tests/explore
+	$(PYTEST) tests/explore
 
 test-browser: setup
 	"$(BIN)/pytest" -q -rs tests/browser
 
 formal: setup
-	"$(BIN)/pytest" -q -n auto --dist worksteal tests/formal
+	$(PYTEST) tests/formal
 
 # Trains the examples' models again, and rewrites their files.
 examples: setup .venv/installed-torch
@@ -81,9 +86,9 @@ lint: .venv/installed
 # For every ten graphs checked in NumPy, two more are spectra and one runs in Verilog.
 fuzz: setup
 	C4ML_FUZZ_GRAPHS=$(FUZZ_GRAPHS) C4ML_FUZZ_SEED=$(FUZZ_SEED) \
-		"$(BIN)/pytest" -q -n auto --dist worksteal --hypothesis-show-statistics tests/test_random_graphs.py
-	C4ML_FUZZ_GRAPHS=$(FUZZ_GRAPHS) C4ML_FUZZ_SEED=$(FUZZ_SEED) "$(BIN)/pytest" -q -n auto tests/streams -k random_graphs
-	C4ML_FUZZ_MUTANTS=$(FUZZ_MUTANTS) C4ML_FUZZ_SEED=$(FUZZ_SEED) "$(BIN)/pytest" -q -n auto tests/test_mutated_models.py
+		$(PYTEST) --hypothesis-show-statistics tests/test_random_graphs.py
+	C4ML_FUZZ_GRAPHS=$(FUZZ_GRAPHS) C4ML_FUZZ_SEED=$(FUZZ_SEED) $(PYTEST) tests/streams -k random_graphs
+	C4ML_FUZZ_MUTANTS=$(FUZZ_MUTANTS) C4ML_FUZZ_SEED=$(FUZZ_SEED) $(PYTEST) tests/test_mutated_models.py
 
 bench: setup
 	$(INSTALL) -e '.[bench]'
