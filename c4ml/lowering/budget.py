@@ -6,19 +6,22 @@ from math import prod
 import numpy as np
 
 from c4ml.arith.arrays import Array, ceil_div
-from c4ml.arith.functions import ROUNDINGS
+from c4ml.arith.functions import FUNCTIONS, ROUNDINGS, Wave
 from c4ml.graph import Graph, Node
 from c4ml.primitives import Angle, Magnitude, Pointwise, Primitive, Quantize
 
 OUTPUT_BITS = 16  # of an output that has no quantizer
 STEEP_FUNCTIONS = ("log", "log2", "sqrt", "pow", "reciprocal")
-_PHASOR_PARTS = ("sin", "cos")
 # Random inputs at these shares of full scale, but a few codes at least, and then constant ones.
 # A logarithm is hardest on quiet inputs and beside a strong tone, and a power on loud ones.
 _LOUDNESS = (1.0, 2.0**-5, 0.0)
 _PROBES, RANDOM_PROBES = len(_LOUDNESS) + 1, slice(len(_LOUDNESS))
 _FINEST = 2.0**-32  # of a tensor's span, ahead of a slope that has no bound and so would ask for any precision
 _PROBED_ELEMENTS = 8192
+
+
+def _is_activation(op: object) -> bool:
+    return isinstance(op, Pointwise) and not isinstance(FUNCTIONS[op.function], Wave)
 
 
 def _decides(node: Node) -> bool:
@@ -90,17 +93,16 @@ class Budget:
                 seen.update(node.inputs)
         return found
 
-    def _ends(self, tensor: str) -> list[tuple[str, Node | None]]:
+    def _ends(self, tensor: str, stretch: list[Node]) -> list[tuple[str, Node | None]]:
         """Where an error in a tensor is judged: at the input of a node that decides, or at an output."""
-        stretch = self._stretch(tensor)
         reached = {tensor, *(node.output for node in stretch if not _decides(node))}
         ends: list[tuple[str, Node | None]] = [(node.inputs[0], node) for node in stretch if _decides(node)]
         return ends + [(name, None) for name in self.graph.outputs if name in reached]
 
     def meets_noise(self, tensor: str) -> bool:
         """Whether every way from a tensor joins unquantized numbers, such as twiddles or a phasor."""
-        ends = ([self.producers[name].op for name in self._sources(end)] for end, _ in self._ends(tensor))
-        return all(any(not isinstance(op, Pointwise) or op.function in _PHASOR_PARTS for op in ops) for ops in ends)
+        ends = self._ends(tensor, self._stretch(tensor))
+        return all(any(not _is_activation(self.producers[name].op) for name in self._sources(end)) for end, _ in ends)
 
     def _meets(self, tensor: str, kind: type, functions: tuple[str, ...]) -> bool:
         ops = [node.op for node in self._stretch(tensor)]
@@ -136,7 +138,7 @@ class Budget:
         for node in (node for node in stretch if not _decides(node)):
             moved[node.output] = node.op.evaluate(*(moved.get(n, self._values[n]) for n in node.inputs))
         allowed = np.full(_PROBES, np.inf)
-        for end, reader in self._ends(tensor):
+        for end, reader in self._ends(tensor, stretch):
             errors = self._errors_in_steps(end, moved[end], reader, steep).reshape(_PROBES, self._samples, -1)
             errors = np.where(errors < hopeless, errors, 0)
             gains = [_sensitivity(some, steep, random=probe < len(_LOUDNESS)) for probe, some in enumerate(errors)]

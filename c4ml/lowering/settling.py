@@ -111,8 +111,8 @@ def _closely(netlist: Netlist, view: View) -> View:
     if view.value.piecewise_linear:
         return on_steps(netlist, view, finest, slack=0.25).at_best(Accuracy.FLOAT32)
     curve = find_channels(view, view.value).curve
-    exact = view.accuracy < Accuracy.APPROXIMATE and not netlist.budget.meets_noise(view.tensor)
-    if exact and np.sum(curve.high - curve.low) < _MOST_TABULATED:
+    can_list = view.accuracy < Accuracy.APPROXIMATE and np.sum(curve.high - curve.low) < _MOST_TABULATED
+    if can_list and not netlist.budget.meets_noise(view.tensor):
         return on_steps(netlist, view, finest).at_best(Accuracy.FLOAT32)
     # Rounding to this step adds at most 0.3 of the noise allowed.
     step = max(power_of_two_below(float(netlist.budget.noise(view.tensor).min())), finest)
