@@ -115,8 +115,12 @@ def compile(
     time_axis: int | None = None,
     sample_rate: Hertz = None,
     clock: Hertz = None,
+    check: bool = True,
 ) -> Design:
-    """Compile a path's model, an `onnx.ModelProto` or a wrapper's `.model`. The keywords are `c4ml build`'s options."""
+    """Compile a path's model, an `onnx.ModelProto` or a wrapper's `.model`. The keywords are `c4ml build`'s options.
+
+    Unless `check` is false, the design is held to the model in NumPy, and one that differs raises `HardwareError`.
+    """
     options = read_options(
         interval=interval,
         max_dsp=max_dsp,
@@ -136,7 +140,7 @@ def compile(
     for path in [plugin] if isinstance(plugin, str | os.PathLike) else plugin or []:
         plugins.load(path)
     observe = None if save_passes is None else saver(Path(save_passes))
-    return Design(compile_files(load_model(model), options, observe))
+    return Design(compile_files(load_model(model), options, observe, check))
 
 
 def load(folder: PathLike) -> Design:

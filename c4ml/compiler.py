@@ -17,7 +17,9 @@ from c4ml.options import Options
 from c4ml.passes.base import wrap
 from c4ml.passes.order import lowering_passes, model_passes, scheduling_passes
 from c4ml.resources import BENCH
+from c4ml.verification.selfcheck import check_design
 from c4ml.verification.stimulus import bench_vectors, make_stimulus, simulated_samples, simulated_warmup
+from c4ml.verification.verify import source_model
 from c4ml.verification.windows import WINDOW, window_graph
 
 Observer = Callable[[str, ModelProto], None]
@@ -44,7 +46,9 @@ def _run(passes: list[Transformation], model: ModelProto, observe: Observer | No
     return model
 
 
-def compile_files(model: ModelProto, options: Options, observe: Observer | None = None) -> dict[str, bytes]:
+def compile_files(
+    model: ModelProto, options: Options, observe: Observer | None = None, check: bool = True
+) -> dict[str, bytes]:
     source = _run(model_passes(options), model, observe)
     files = {"source.onnx": source.SerializeToString()}
     window = _run(lowering_passes(options, source), source, observe)
@@ -53,9 +57,12 @@ def compile_files(model: ModelProto, options: Options, observe: Observer | None 
     files["lowered.onnx"] = lowered.SerializeToString()
 
     graph = Graph.from_model(lowered)
+    whole = window_graph(files, graph)
+    if check:
+        check_design(source_model(files), whole, graph)
     rtl = render_verilog(graph, options.name, options.target)
     sources = [path for path in rtl if path.endswith(".v")]
-    manifest = make_manifest(graph, window_graph(files, graph), options.name, options.target, sources)
+    manifest = make_manifest(graph, whole, options.name, options.target, sources)
     files |= {path: text.encode() for path, text in rtl.items()}
     files |= {f"sim/{path.name}": path.read_bytes() for path in sorted(BENCH.glob("*.py"))}
     stimulus = make_stimulus(graph, seed=0, at_least=simulated_samples(graph))

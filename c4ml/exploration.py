@@ -30,9 +30,9 @@ def measure(
 ) -> Point:
     """An interval that is out of reach gives way to the least that is not."""
     try:
-        design = c4ml.compile(model, interval, noise=noise, **options)
+        design = c4ml.compile(model, interval, noise=noise, check=False, **options)
     except IntervalError as error:
-        design = c4ml.compile(model, interval := error.least, noise=noise, **options)
+        design = c4ml.compile(model, interval := error.least, noise=noise, check=False, **options)
     manifest = design.manifest
     if synth:
         area = Area(**synthesize(design._files, part.name if part else None, route=False).area)

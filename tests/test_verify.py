@@ -108,7 +108,7 @@ def test_a_noisy_fft_breaks_the_budget(monkeypatch):
         return first._replace(shift=first.shift + 1), *others
 
     monkeypatch.setattr("c4ml.lowering.cores.plan_pipeline", coarser)
-    assert "90% are required" in model_failures(c4ml.compile(complex_fft(64)), complex_fft(64))[0]
+    assert "90% are required" in model_failures(c4ml.compile(complex_fft(64), check=False), complex_fft(64))[0]
 
 
 def test_waves_are_left_beside_earlier_ones(tmp_path):

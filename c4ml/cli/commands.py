@@ -55,6 +55,7 @@ def build(
     clock: Annotated[str | None, Option(metavar="HZ", help="For --sample-rate, such as 50M.")] = None,
     config: Annotated[Path | None, Option(metavar="FILE.toml", help="Pins for layers and ports.")] = None,
     save_passes: Annotated[Path | None, Option(metavar="DIR", help="Save the graph after each pass.")] = None,
+    no_check: Annotated[bool, Option("--no-check", help="Do not hold the design to the model before writing.")] = False,
     plugin: Plugins = None,
     as_json: Json = False,
 ) -> None:
@@ -65,6 +66,7 @@ def build(
         load_plugins(plugin)
         options: dict[str, Any] = {"input_type": input_type, "output_type": output_type, "noise": noise}
         options |= {"stream": stream, "time_axis": time_axis, "sample_rate": sample_rate, "clock": clock}
+        options |= {"check": not no_check}
         design = c4ml.compile(
             model, interval, target, max_dsp=max_dsp, name=name, config=config, save_passes=save_passes, **options
         )
@@ -94,7 +96,7 @@ def _verify_one(path: Path, build_options: dict[str, Any], inputs: Path | None, 
 
     try:
         is_model = path.is_file() or (path.suffix.lower() == ".onnx" and not path.is_dir())
-        design = c4ml.compile(path, **build_options) if is_model else c4ml.load(path)
+        design = c4ml.compile(path, check=False, **build_options) if is_model else c4ml.load(path)
         given = read_inputs([inputs], design.manifest, say)[0] if inputs else []
         say(f"Simulating {design.manifest['top']} ...")
         report = design.verify(*given, waves=(Path() if is_model else path) / "waves" if waves else None, **options)
@@ -161,9 +163,10 @@ def verify(
 @app.command()
 def run(
     folder: Folder,
-    inputs: Annotated[list[Path], Argument(metavar="INPUT...", help=".npy, .npz, .wav or .csv files.")],
+    inputs: Annotated[list[Path], Argument(metavar="INPUT...", help=".npy, .npz, .wav, .flac or .csv files.")],
     output: Annotated[
-        Path | None, Option("--output", "-o", metavar="OUT.npy", help="Save the results. A stream can go to .wav.")
+        Path | None,
+        Option("--output", "-o", metavar="OUT.npy", help="Save the results; a stream also as .wav or .flac."),
     ] = None,
     sim: Annotated[str | None, Option(metavar="verilator|icarus", help="By default, the quicker.")] = None,
     plugin: Plugins = None,
@@ -215,7 +218,8 @@ def doctor(as_json: Json = False) -> None:
 
 
 def main() -> None:
-    for number in (signal.SIGTERM, signal.SIGHUP):  # unwind as for Ctrl-C, which stops any simulator
-        if signal.getsignal(number) == signal.SIG_DFL:
+    for name in ("SIGTERM", "SIGHUP"):  # unwind as for Ctrl-C, which stops any simulator
+        number = getattr(signal, name, None)  # Windows has no SIGHUP
+        if number and signal.getsignal(number) == signal.SIG_DFL:
             signal.signal(number, lambda received, frame: sys.exit(128 + received))
     app(prog_name="c4ml")

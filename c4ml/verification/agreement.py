@@ -1,5 +1,6 @@
 """Hold the lowered graph to the model, from one quantizer to the next."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from math import prod
 
@@ -9,17 +10,16 @@ from onnx import ModelProto
 from c4ml.arith.arrays import Array, ceil_div
 from c4ml.blocks.checkpoint import Accuracy, Checkpoint
 from c4ml.emit.verilog import ports_of
+from c4ml.errors import HardwareError
 from c4ml.graph import Graph, Node
-from c4ml.options import NOISE_STEPS
-from c4ml.verification.reference import Nudge, Reference
+from c4ml.verification.limits import CODES_FOR_STATISTICS
+from c4ml.verification.reference import Reference, Run
 from c4ml.verification.report import Agreement
 from c4ml.verification.stimulus import Stimulus, evaluate_in_batches
+from c4ml.verification.stretch import ModelRuns, Stretch
+from c4ml.verification.survey import Structure, Survey
 
-LEAST_EQUAL, MOST_MEAN_ERROR, LEAST_WITHIN_ONE_IF_STEEP = 0.9, 0.02, 0.995
-_CODES_FOR_STATISTICS = 12_000
-_TINY = Nudge(2.0**-20, 2.0**-44, spare_ties=True)
-_FLOAT32 = Nudge(2.0**-12, 2.0**-20, spare_ties=False)
-_TIES = Nudge(2.0**-20, 2.0**-44, spare_ties=False)
+_MOST_KEPT_ELEMENTS = 1 << 24  # of the model's runs; the others are run again if they are needed
 
 
 def checkpoints(graph: Graph) -> dict[str, tuple[Node, Checkpoint]]:
@@ -29,7 +29,7 @@ def checkpoints(graph: Graph) -> dict[str, tuple[Node, Checkpoint]]:
 def samples_for_statistics(graph: Graph) -> int:
     sizes = [op.where.size for _, op in checkpoints(graph).values() if op.accuracy >= Accuracy.APPROXIMATE]
     affordable = (1 << 25) // sum(map(prod, graph.shapes.values()))
-    return 12 + min(ceil_div(_CODES_FOR_STATISTICS, min(sizes, default=_CODES_FOR_STATISTICS)), affordable, 300)
+    return 12 + min(ceil_div(CODES_FOR_STATISTICS, min(sizes, default=CODES_FOR_STATISTICS)), affordable, 300)
 
 
 @dataclass(frozen=True)
@@ -40,107 +40,100 @@ class Comparison:
     samples: int
 
 
-def _steps(op: Checkpoint, hardware: Array, model: Array, quantized: bool) -> Array:
-    """The error in whole steps. A code stands for any value within half a step."""
-    with np.errstate(all="ignore"):
-        scale = np.where(op.scale == 0, 2.0**-20, np.abs(op.scale))
-        errors = np.where((hardware == model) | np.isneginf(model), 0, (hardware - model) / scale)
-        if not quantized and op.accuracy < Accuracy.APPROXIMATE:
-            share = (_FLOAT32 if op.accuracy == Accuracy.FLOAT32 else _TINY).relative
-            errors = np.where(
-                np.abs(hardware - model) <= share * np.abs(model[np.isfinite(model)]).max(initial=0), 0, errors
-            )
-    return np.sign(errors) * np.ceil(np.nan_to_num(np.abs(errors), nan=2.0**62) - 0.5 - 2.0**-20)
-
-
 def _sqnr_db(hardware: Array, ideal: Array) -> float:
     """What the model's own quantizer saturates is not noise."""
     signal, noise = np.mean(ideal**2), np.mean((hardware - np.clip(ideal, hardware.min(), hardware.max())) ** 2)
     return float(10 * np.log10(max(signal, 1e-100) / max(noise, signal * 2.0**-106, 1e-100)))
 
 
-def _summary(op: Checkpoint, errors: Array, sqnr: float | None = None) -> Agreement:
-    sizes, exact = np.abs(errors), op.accuracy < Accuracy.APPROXIMATE
+def _summary(stretch: Stretch, errors: Array, sqnr: float | None = None) -> Agreement:
+    sizes, exact = np.abs(errors), stretch.limits.exact
     shares = float(np.mean(sizes == 0)), float(np.mean(sizes <= 1))
-    return Agreement(op.tensor, exact, *shares, float(sizes.max()), float(errors.mean()), sqnr)
+    return Agreement(stretch.tensor, exact, *shares, float(sizes.max()), float(errors.mean()), sqnr)
 
 
-def _judge(op: Checkpoint, origin: str, errors: Array, uniform: Array, noise: float) -> list[str]:
-    label, random = f"tensor {op.tensor!r} (node {origin!r})", errors[uniform]
-    traded = noise > NOISE_STEPS and op.accuracy >= Accuracy.APPROXIMATE
-    allowed = 0 if op.accuracy < Accuracy.APPROXIMATE else np.ceil(max(noise / NOISE_STEPS, 1))
-    wrong = np.abs(errors) > allowed
-    tolerated = {Accuracy.STEEP: 1 - LEAST_WITHIN_ONE_IF_STEEP, Accuracy.CHOICE: 1.0}.get(op.accuracy, 0.0)
-    if wrong.mean() > tolerated:
-        sample, *element = first = tuple(np.argwhere(wrong)[0].tolist())
-        return [f"{label} is {errors[first]:+g} steps from the model at element {element} of sample {sample}"]
-    if traded:  # the user asked for more noise than the limits below leave room for
-        return []
-    # The limits are on the expected values. Where samples are few, chance alone must not fail a design.
-    chance = 3 / np.sqrt(random.size) * (random.size < _CODES_FOR_STATISTICS)
-    if (equal := np.mean(random == 0)) < LEAST_EQUAL - 0.3 * chance:
-        return [f"{label} equals the model on {equal:.1%} of random inputs, and {LEAST_EQUAL:.0%} are required"]
-    if op.accuracy != Accuracy.CHOICE and abs(mean := random.mean()) >= MOST_MEAN_ERROR + random.std() * chance:
-        return [f"{label} has a mean error of {mean:+.3f} steps, and the limit is {MOST_MEAN_ERROR}"]
-    return []
+class Comparer:
+    """Runs the lowered graph and the model on a stimulus. `tick` is told how many samples the model has run."""
 
-
-class _Comparer:
-    def __init__(self, source: ModelProto, graph: Graph, stimulus: Stimulus) -> None:
-        self.graph, self.reference, self.points = graph, Reference(source), checkpoints(graph)
+    def __init__(
+        self, reference: Reference, graph: Graph, stimulus: Stimulus, tick: Callable[[int], None] = lambda done: None
+    ) -> None:
+        self.reference, self.graph, self.stimulus, self.tick = reference, graph, stimulus, tick
+        self.points = checkpoints(graph)
         codes = evaluate_in_batches(graph, stimulus.codes, [node.output for node, _ in self.points.values()])
         self.hardware = {name: codes[node.output] * op.scale + op.offset for name, (node, op) in self.points.items()}
         ports = zip(graph.inputs, ports_of(graph)[0], strict=True)
         self.inputs = {name: stimulus.codes[name] * port.scale + port.offset for name, port in ports}
-
-    def model(self, sample: int, feed: bool, direction: int = 0) -> dict[str, Array]:
-        inputs = {name: values[sample] for name, values in self.inputs.items()}
-        fed = {
-            name: np.array(self.hardware[name][sample]) for name in self.points if feed and name in self.graph.quantized
+        self.fed = set(graph.quantized).intersection(self.points)
+        if unknown := [name for name in self.points if name not in reference.producers]:
+            raise HardwareError(f"the design computes a tensor {unknown[0]!r}, and its model has none of that name.")
+        self.spectra = {name: found for name in self.points if (found := reference.spectrum_behind(name))}
+        self._kept: dict[int, Run] = {}
+        survey = Survey(reference, self.fed)
+        self.model = self._run_all(survey)
+        for name, (node, op) in self.points.items():
+            if (shape := self.model[name].shape[1:]) != op.where.shape:
+                shapes = f"{list(op.where.shape)} in the design and {list(shape)} in the model"
+                raise HardwareError(f"tensor {name!r} (node {node.origin!r}) has the shape {shapes}.")
+        runs = ModelRuns(reference, self.fed, Structure(reference, self.fed), survey, self.run)
+        self.stretches = {
+            name: Stretch(runs, op, self.hardware[name], self.model[name], graph.unused.get(name, []), graph.noise)
+            for name, (_, op) in self.points.items()
         }
+
+    def _sample(self, sample: int) -> dict[str, Array]:
+        return {name: values[sample] for name, values in self.inputs.items()}
+
+    def run(self, sample: int) -> Run:
+        """The model on one sample, with each quantizer's readers given the hardware's codes."""
+        if sample in self._kept:
+            return self._kept[sample]
+        fed = {name: np.array(self.hardware[name][sample], float) for name in self.fed}
         for name, values in fed.items():
             values.flat[self.graph.unused.get(name, [])] = np.nan
-        kinds = {Accuracy.EXACT: _TINY, Accuracy.FLOAT32: _FLOAT32}
-        sizes = {name: kinds.get(op.accuracy, _TIES) for name, (_, op) in self.points.items()}
-        sizes[""] = _FLOAT32 if _FLOAT32 in sizes.values() else _TINY  # for a quantizer whose Clip is the checkpoint
-        nudges = {name: Nudge(n.steps * direction, n.relative * direction, n.spare_ties) for name, n in sizes.items()}
-        return self.reference.run(inputs, fed, nudges if direction else {})
+        return self.reference.run(self._sample(sample), fed)
 
-    def errors(self, sample: int, model: dict[str, Array]) -> dict[str, Array]:
-        found = {}
-        for name, (_, op) in self.points.items():
-            found[name] = np.array(_steps(op, self.hardware[name][sample], model[name], name in self.graph.quantized))
-            found[name].flat[self.graph.unused.get(name, [])] = 0
+    def _run_all(self, survey: Survey) -> dict[str, Array]:
+        wanted: dict[str, list[Array]] = {name: [] for name in (*self.points, *self.spectra.values())}
+        room = _MOST_KEPT_ELEMENTS
+        for sample in range(len(self.stimulus.uniform)):
+            survey.add(run := self.run(sample))
+            for name, samples in wanted.items():
+                samples.append(run.results[name])
+            if (room := room - sum(values.size for values in run.results.values())) > 0:
+                self._kept[sample] = run
+            self.tick(sample + 1)
+        return {name: np.stack(samples).astype(float) for name, samples in wanted.items()}
+
+    def failures(self) -> list[str]:
+        found = []
+        for name, stretch in self.stretches.items():
+            if fault := stretch.judge(self.stimulus.uniform, self.stimulus.kinds):
+                found.append(f"tensor {name!r} (node {self.points[name][0].origin!r}) {fault}")
+            self.tick(len(self.stimulus.uniform))
         return found
 
-    def stretch_errors(self, sample: int, model: dict[str, Array]) -> dict[str, Array]:
-        """A code is right if the model gives it for an input that is pushed either way within the tolerance."""
-        plain = self.errors(sample, model)
-        if not any(errors.any() for errors in plain.values()):
-            return plain
-        lower, upper = (self.errors(sample, self.model(sample, True, direction)) for direction in (-1, 1))
-        return {name: np.where(lower[name] * upper[name] <= 0, 0, errors) for name, errors in plain.items()}
+    def _end_to_end(self) -> list[Agreement]:
+        """With nothing fed. Where every quantizer agreed, that is the run that has been made."""
+        model = {name: self.model[name].copy() for name in self.graph.outputs}
+        differs = np.zeros(len(self.stimulus.uniform), bool)
+        for name in self.fed.intersection(n for node in self.reference.nodes for n in node.input):
+            differs |= self.stretches[name].errors_from(self.model[name]).reshape(len(differs), -1).any(axis=1)
+        for sample in np.flatnonzero(differs).tolist():
+            results = self.reference.run(self._sample(sample), {}).results
+            for name, values in model.items():
+                values[sample] = results[name]
+            self.tick(len(differs))
+        return [_summary(self.stretches[name], self.stretches[name].errors_from(model[name])) for name in model]
+
+    def comparison(self) -> Comparison:
+        failures, uniform, stretches = self.failures(), self.stimulus.uniform, []
+        for name, stretch in self.stretches.items():
+            spectrum = self.spectra.get(name)
+            sqnr = _sqnr_db(self.hardware[name][uniform], self.model[spectrum][uniform]) if spectrum else None
+            stretches.append(_summary(stretch, stretch.errors, sqnr))
+        return Comparison(stretches, self._end_to_end(), failures, len(uniform))
 
 
 def compare_with_model(source: ModelProto, graph: Graph, stimulus: Stimulus) -> Comparison:
-    comparer = _Comparer(source, graph, stimulus)
-    points, by_stretch, overall, models = comparer.points, [], [], []
-    spectra = {name: comparer.reference.spectrum_behind(name) for name in points}
-    for sample in range(len(stimulus.uniform)):
-        model = comparer.model(sample, feed=True)
-        models.append({name: model[name] for name in spectra.values() if name})
-        by_stretch.append(comparer.stretch_errors(sample, model))
-        if any(comparer.errors(sample, model)[name].any() for name in graph.quantized if name in points):
-            model = comparer.model(sample, feed=False)
-        overall.append(comparer.errors(sample, model))
-
-    stretches, failures = [], []
-    for name, (node, op) in points.items():
-        errors, sqnr = np.stack([found[name] for found in by_stretch]), None
-        if spectrum := spectra[name]:
-            ideal = np.stack([model[spectrum] for model in models])
-            sqnr = _sqnr_db(comparer.hardware[name][stimulus.uniform], ideal[stimulus.uniform])
-        stretches.append(_summary(op, errors, sqnr))
-        failures += _judge(op, node.origin, errors, stimulus.uniform, graph.noise)
-    end_to_end = [_summary(points[name][1], np.stack([found[name] for found in overall])) for name in graph.outputs]
-    return Comparison(stretches, end_to_end, failures, len(stimulus.uniform))
+    return Comparer(Reference(source), graph, stimulus).comparison()

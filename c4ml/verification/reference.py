@@ -1,6 +1,6 @@
 """The user's model in float64, by onnx's and qonnx's own implementations, with no part of the compiler in it."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Collection, Mapping, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -9,98 +9,104 @@ from onnx import ModelProto, NodeProto, helper
 from c4ml.arith.arrays import Array
 from c4ml.frontend.decompose import initializers, live_nodes, reading
 from c4ml.frontend.evaluation import Evaluator, along_axis, attributes_of
-from c4ml.frontend.registry import DECOMPOSITIONS
+from c4ml.verification.op_kinds import MOVES, QUANTIZERS, SPECTRAL
+
+Operands = list[Array | None]
+Alteration = Callable[[NodeProto, Operands], Operands | None]  # None leaves the operands as they are
+_MOST_STEPS = 2.0**30  # onnx's QuantizeLinear casts to int32 before it saturates
 
 
-class Nudge(NamedTuple):
-    """How far to push a quantizer's input, to see whether a code lies on an edge."""
+class Run(NamedTuple):
+    """Every tensor of one sample."""
 
-    steps: float
-    relative: float  # to the tensor's largest value
-    spare_ties: bool  # an exact tie is decided by the rounding mode, unless a scale is not exact in binary
-
-
-@np.errstate(invalid="ignore")
-def _nudged(node: NodeProto, inputs: list[Array | None], nudge: Nudge) -> list[Array | None]:
-    x, scale = np.asarray(inputs[0], float), np.ones(())
-    if node.op_type in ("ArgMax", "ArgMin", "TopK"):
-        axis = attributes_of(node).get("axis", -1 if node.op_type == "TopK" else 0)
-        ramp = along_axis(np.linspace(0, x.shape[axis], x.shape[axis]), axis, x.ndim)
-        tied = nudge.spare_ties and np.all(
-            x * 2.0**12 % 1 == 0
-        )  # on a binary grid, no float error makes or breaks a tie
-        return [x if tied else x + ramp * np.abs(x).max() * (nudge.relative + nudge.steps * 2.0**-20), *inputs[1:]]
-    if node.op_type in ("Quant", "IntQuant", "Trunc", "QuantizeLinear"):
-        scale = np.asarray(inputs[1], float)
-        if node.op_type == "QuantizeLinear":
-            scale = along_axis(scale, attributes_of(node).get("axis", 1), x.ndim)
-        on_edge = (x / scale * 2 % 1 == 0) & (np.frexp(scale)[0] == 0.5)
-    elif node.op_type == "MultiThreshold":
-        on_edge, scale = np.isin(x, np.asarray(inputs[1], float)), np.abs(x).max() * 2.0**-8
-    else:
-        on_edge = x == 0
-    largest = np.abs(x[np.isfinite(x)]).max(initial=0)
-    push = nudge.steps * np.abs(scale) + nudge.relative * largest
-    return [np.where(on_edge & nudge.spare_ties, x, x + push), *inputs[1:]]
+    results: dict[str, Array]  # as the nodes gave them
+    read: dict[str, Array]  # as their readers saw them, which differs for a tensor that was fed
 
 
-_DECIDING = (
-    "Quant",
-    "IntQuant",
-    "BipolarQuant",
-    "Trunc",
-    "QuantizeLinear",
-    "MultiThreshold",
-    "ArgMax",
-    "ArgMin",
-    "TopK",
-)
-_SPECTRAL = ("DFT", "STFT", "FFTreal", "FFT_c4ml")
-_MOVES = {op for op, entry in DECOMPOSITIONS.items() if entry.group == "movement"} | {"Identity"}
+def quantizer_scale(node: NodeProto, operands: Operands) -> Array:
+    """The scale of a Quant, Trunc or QuantizeLinear, shaped to broadcast against its input."""
+    scale = np.asarray(operands[1], float)
+    if node.op_type == "QuantizeLinear":
+        return along_axis(scale, attributes_of(node).get("axis", 1), np.ndim(np.asarray(operands[0])))
+    return scale
 
 
 class Reference:
     def __init__(self, model: ModelProto) -> None:
-        self.evaluator, self.constants, self.nodes = Evaluator(model), initializers(model), []
+        self.evaluator, self.constants = Evaluator(model), initializers(model)
         self.types = {tensor.name: tensor.type.tensor_type.elem_type for tensor in model.graph.input}
+        self.folded: list[NodeProto] = []
+        self.nodes: list[NodeProto] = []
         for node in live_nodes(model):
             if all(name in self.constants for name in node.input if name):
                 self.constants |= self.evaluator.fold(node, self.constants)
+                self.folded.append(node)
             else:
                 self.nodes.append(node)
         self.producers = {name: node for node in self.nodes for name in node.output}
+        self._places = {name: place for place, node in enumerate(self.nodes) for name in node.output}
+
+    def streams(self, node: NodeProto) -> list[str]:
+        """The operands that depend on the model's input."""
+        return [name for name in node.input if name and name not in self.constants]
+
+    def stretch(self, tensor: str, fed: Collection[str]) -> list[NodeProto]:
+        """The nodes that compute a tensor from the `fed` ones and the inputs, in order."""
+        places, waiting = set(), [tensor]
+        while waiting:
+            if (place := self._places.get(waiting.pop())) is not None and place not in places:
+                places.add(place)
+                waiting += [name for name in self.streams(self.nodes[place]) if name not in fed]
+        return [self.nodes[place] for place in sorted(places)]
 
     def spectrum_behind(self, tensor: str) -> str | None:
         """The unquantized form of a tensor, if that is an FFT's result, at most scaled or rearranged."""
-        producers = self.producers
-        node = producers[tensor]
+        node = self.producers[tensor]
         spectrum = node.input[0] if node.op_type in ("Quant", "IntQuant") else tensor
-        source = producers.get(spectrum)
-        while source and source.op_type not in _SPECTRAL:
-            streams = [name for name in source.input if name and name not in self.constants]
-            keeps_spectrum = source.op_type in ("Mul", "Div") or source.op_type in _MOVES
-            source = producers.get(streams[0]) if keeps_spectrum and len(streams) == 1 else None
+        source = self.producers.get(spectrum)
+        while source and source.op_type not in SPECTRAL:
+            streams = self.streams(source)
+            keeps_spectrum = source.op_type in ("Mul", "Div") or source.op_type in MOVES
+            source = self.producers.get(streams[0]) if keeps_spectrum and len(streams) == 1 else None
         return spectrum if source else None
 
     def _typed(self, name: str, values: Array) -> Array:
         dtype = helper.tensor_dtype_to_np_dtype(self.types[name] or 1)
-        return np.round(values).astype(dtype) if dtype.kind in "iu" else values
+        return np.round(values).astype(dtype) if dtype.kind in "iu" else np.asarray(values)
 
-    def run(
-        self, inputs: Mapping[str, Array], fed: Mapping[str, Array], nudges: Mapping[str, Nudge]
-    ) -> dict[str, Array]:
-        """Every tensor of one sample. Nodes read the `fed` value of a tensor, unless NaN, instead of its own."""
-        results: dict[str, Array] = {}
-        values = {**self.constants, **{name: self._typed(name, sample) for name, sample in inputs.items()}}
+    def evaluate(self, node: NodeProto, operands: Operands) -> dict[str, Array]:
+        """One node's results. A quantizer saturates an infinity, and passes NaN on, since it has no code."""
+        first = np.asarray(operands[0])
+        with reading(node):
+            if node.op_type == "QuantizeLinear":
+                limit = _MOST_STEPS * quantizer_scale(node, operands)
+                operands = [np.asarray(np.clip(first, -limit, limit)), *operands[1:]]
+            results = self.evaluator.run(node, operands)
+        if node.op_type in QUANTIZERS and np.isnan(first).any():
+            results = [np.where(np.isnan(first), np.nan, results[0])]
+        return {
+            name: result.astype(float, copy=False) if result.dtype.kind == "f" else result
+            for name, result in zip(filter(None, node.output), results, strict=False)
+        }
+
+    def run(self, inputs: Mapping[str, Array], fed: Mapping[str, Array]) -> Run:
+        """One sample. Nodes read the `fed` value of a tensor, unless NaN, instead of its own."""
+        results = {name: self._typed(name, sample) for name, sample in inputs.items()}
+        read = self.constants | results
         for node in self.nodes:
-            operands = [values[name] if name else None for name in node.input]
-            if nudges and node.op_type in _DECIDING:
-                operands = _nudged(node, operands, nudges.get(node.output[-1], nudges[""]))
-            with reading(node):
-                outputs = self.evaluator.run(node, operands)
-            for name, result in zip(filter(None, node.output), outputs, strict=False):
-                results[name] = values[name] = result.astype(float) if result.dtype.kind == "f" else result
+            for name, result in self.evaluate(node, [read[name] if name else None for name in node.input]).items():
+                results[name] = read[name] = result
                 if name in fed:
                     mixed = np.where(np.isnan(fed[name]), result, fed[name])
-                    values[name] = mixed if result.dtype.kind == "f" else np.round(mixed).astype(result.dtype)
-        return results
+                    read[name] = mixed if result.dtype.kind == "f" else np.asarray(np.round(mixed), result.dtype)
+        return Run(results, read)
+
+    def rerun(self, run: Run, stretch: Sequence[NodeProto], alter: Alteration) -> dict[str, Array]:
+        """The tensors of a stretch that an alteration reaches. Nodes that it does not reach are not run again."""
+        changed: dict[str, Array] = {}
+        for node in stretch:
+            operands: Operands = [changed.get(name, run.read[name]) if name else None for name in node.input]
+            altered = alter(node, operands)
+            if altered or any(name in changed for name in node.input):
+                changed |= self.evaluate(node, altered or operands)
+        return changed

@@ -15,12 +15,18 @@ from c4ml.graph import Graph
 _SIMULATED_CYCLES = 24_000
 _WARMUP_CYCLES = 1_000_000
 _BATCH_ELEMENTS = 1 << 22
+RANDOM = "random"
 
 
 @dataclass(frozen=True)
 class Stimulus:
     codes: dict[str, Array]  # by input, [samples, *shape]
-    uniform: Array  # which samples are uniformly random
+    kinds: list[str]  # of each sample, for messages
+
+    @property
+    def uniform(self) -> Array:
+        """Which samples are uniformly random."""
+        return np.array([kind == RANDOM for kind in self.kinds])
 
     def first(self, count: int) -> dict[str, Array]:
         return {name: codes[:count] for name, codes in self.codes.items()}
@@ -51,20 +57,29 @@ def _extremes(graph: Graph, port: InputPort, random: np.random.Generator) -> Ite
         yield np.cos(2 * np.pi * (time // 2 + 0.25) / period - time % 2 * np.pi / 2) > 0
 
 
+def extreme_streams(graph: Graph, port: InputPort, random: np.random.Generator) -> list[Array]:
+    return [np.where(top, port.gives.high, port.gives.low) for top in _extremes(graph, port, random)]
+
+
+def in_tensor_order(port: InputPort, streams: Array) -> Array:
+    """[samples, *shape] from [samples, codes in the order of the stream]."""
+    travelling = streams.reshape(-1, *(port.shape[axis] for axis in port.order))
+    return travelling.transpose(0, *np.argsort(port.order) + 1)
+
+
 def make_stimulus(graph: Graph, seed: int, at_least: int) -> Stimulus:
     """Random and extreme samples in turn, so that even the first few hold both."""
     random, codes = np.random.default_rng(seed), {}
     for name, port in zip(graph.inputs, ports_of(graph)[0], strict=True):
         low, high = port.gives.codes
-        special = [np.where(top, high, low) for top in _extremes(graph, port, random)]
+        special = extreme_streams(graph, port, random)
         special.append(np.full(port.gives.size, np.clip(0, low, high)))
         special.append(random.integers(max(low, -4), max(min(high, 4), low) + 1, port.gives.size))
         streams = random.integers(low, high, (max(at_least, 2 * len(special)), port.gives.size), endpoint=True)
-        uniform = np.ones(len(streams), bool)
-        streams[1 : 2 * len(special) : 2], uniform[1 : 2 * len(special) : 2] = special, False
-        travelling = streams.reshape(-1, *(port.shape[axis] for axis in port.order))
-        codes[name] = travelling.transpose(0, *np.argsort(port.order) + 1)
-    return Stimulus(codes, uniform)
+        streams[1 : 2 * len(special) : 2] = special
+        kinds = [RANDOM, "extreme"] * len(special) + [RANDOM] * (len(streams) - 2 * len(special))
+        codes[name] = in_tensor_order(port, streams)
+    return Stimulus(codes, kinds)
 
 
 def evaluate_in_batches(graph: Graph, codes: Mapping[str, Array], wanted: Sequence[str]) -> dict[str, Array]:

@@ -32,7 +32,7 @@ def _traces(files: Mapping[str, bytes], graph: Graph, given: Mapping[str, Array]
     sample = {name: codes[:1] for name, codes in given.items()}
     reference, points, found = Reference(source_model(files)), checkpoints(graph), []
     ports = zip(graph.inputs, ports_of(graph)[0], strict=True)
-    model = reference.run({name: sample[name][0] * port.scale + port.offset for name, port in ports}, {}, {})
+    model = reference.run({name: sample[name][0] * port.scale + port.offset for name, port in ports}, {}).results
     codes = evaluate_in_batches(graph, sample, [node.output for node, _ in points.values()])
     for name, (node, op) in points.items():
         if (spectrum := reference.spectrum_behind(name)) or name in graph.outputs:

@@ -16,6 +16,7 @@ from c4ml.simulation.direct import Simulation
 from c4ml.simulation.session import Outcome, Session, open_session
 from c4ml.verification.agreement import Comparison, compare_with_model, samples_for_statistics
 from c4ml.verification.locating import first_difference, first_to_stop, inner_blocks
+from c4ml.verification.probes import make_probes
 from c4ml.verification.report import Report
 from c4ml.verification.stimulus import (
     Stimulus,
@@ -33,12 +34,22 @@ _MOST_GIVEN_WINDOWS = 64
 _PAST_WARMUP = 4  # results
 
 
-def _stimulus(graph: Graph, given: Codes | None, seed: int) -> Stimulus:
-    made = make_stimulus(graph, seed, max(graph.warmup + simulated_samples(graph), samples_for_statistics(graph)))
+def _given_first(graph: Graph, given: Codes | None, made: Stimulus) -> Stimulus:
     if given is None:
         return made
     codes = {name: np.concatenate([given[name], made.codes[name]]) for name in graph.inputs}
-    return Stimulus(codes, np.concatenate([np.zeros(len(given[graph.inputs[0]]), bool), made.uniform]))
+    return Stimulus(codes, ["yours"] * len(given[graph.inputs[0]]) + made.kinds)
+
+
+def _stimulus(graph: Graph, given: Codes | None, seed: int) -> Stimulus:
+    """For the Verilog, and for an endless design against its windows."""
+    count = max(graph.warmup + simulated_samples(graph), samples_for_statistics(graph))
+    return _given_first(graph, given, make_stimulus(graph, seed, count))
+
+
+def _probes(graph: Graph, given: Codes | None, seed: int) -> Stimulus:
+    """For the lowered graph against the model."""
+    return _given_first(graph, given, make_probes(graph, seed, samples_for_statistics(graph)))
 
 
 def source_model(files: Mapping[str, bytes]) -> onnx.ModelProto:
@@ -51,9 +62,9 @@ def source_model(files: Mapping[str, bytes]) -> onnx.ModelProto:
 
 def _compare(source: onnx.ModelProto, window: Graph, graph: Graph, given: Codes | None, seed: int) -> Comparison:
     if not graph.time_axes:
-        return compare_with_model(source, graph, _stimulus(graph, given, seed))
+        return compare_with_model(source, graph, _probes(graph, given, seed))
     ends = spread(len(given[graph.inputs[0]]), graph.warmup, _MOST_GIVEN_WINDOWS) if given else np.zeros(0)
-    comparison = compare_with_model(source, window, _stimulus(window, given and windows_of(window, given, ends), seed))
+    comparison = compare_with_model(source, window, _probes(window, given and windows_of(window, given, ends), seed))
     failures = compare_with_windows(graph, window, _stimulus(graph, given, seed).codes)
     return replace(comparison, failures=failures + comparison.failures)
 

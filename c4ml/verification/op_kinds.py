@@ -1,0 +1,32 @@
+"""The model's ops, sorted by what they do to an error. An op in none of these sets may do anything to one."""
+
+import c4ml.frontend  # noqa: F401 (it registers the ops)
+from c4ml.frontend.registry import DECOMPOSITIONS
+
+MOVES = {op for op, entry in DECOMPOSITIONS.items() if entry.group == "movement"} | {"Identity"}
+RELABELS = {"Cast", "Flatten", "Identity", "Reshape", "Squeeze", "Unsqueeze"}  # keep every element in its place
+SPECTRAL = {"DFT", "STFT", "FFTreal", "FFT_c4ml"}
+
+# These decide: the least error in an operand that lies on an edge changes the result by a whole step.
+QUANTIZERS = {"Quant", "IntQuant", "BipolarQuant", "Trunc", "QuantizeLinear", "MultiThreshold"}
+ROUNDINGS = {"Floor", "Ceil", "Round", "lmfe"}
+COMPARISONS = {"Greater", "GreaterOrEqual", "Less", "LessOrEqual", "Equal", "Sign"}
+CHOICES = {"ArgMax", "ArgMin", "TopK"}
+DECISIONS = QUANTIZERS | ROUNDINGS | COMPARISONS | CHOICES
+
+# These give elements of their operands, at most with another sign, and so round nothing.
+SELECTIONS = MOVES | {
+    *("Abs", "And", "Cast", "Clip", "DebugMarker", "Dropout", "GlobalMaxPool", "Im2Col", "IsNaN", "Max", "MaxPool"),
+    *("MaxPoolNHWC", "Min", "Neg", "Not", "Or", "ReduceMax", "ReduceMin", "Relu", "Shape", "Size", "Where"),
+}
+
+# A quantized layer is made of these and of selections.
+WEIGHTED = {"Conv", "Gemm", "MatMul"}
+SUMS = {"AveragePool", "GlobalAveragePool", "ReduceL1", "ReduceMean", "ReduceSum"}
+GAINS = {"BatchNormalization", "Div", "Mul", "PRelu"}
+OFFSETS = {"Add", "DequantizeLinear", "Sub", "Sum"}
+
+BOUNDED_SLOPES = (SELECTIONS | WEIGHTED | SUMS | GAINS | OFFSETS | SPECTRAL | (DECISIONS - {"lmfe"})) | {
+    *("Atan", "Celu", "Cos", "Elu", "Erf", "Exp", "Gelu", "HardSigmoid", "HardSwish", "ISTFT", "LeakyRelu", "Mish"),
+    *("ReduceSumSquare", "Selu", "Sigmoid", "Sin", "Softplus", "Softsign", "Swish", "Tanh"),
+}

@@ -1,0 +1,61 @@
+"""The check that `build` makes in NumPy before it writes: a smaller dose of what `verify` does without a simulator."""
+
+from math import prod
+
+import numpy as np
+from onnx import ModelProto
+
+from c4ml.errors import C4mlError, HardwareError
+from c4ml.graph import Graph
+from c4ml.verification.agreement import Comparer, samples_for_statistics
+from c4ml.verification.crosscheck import cross_check
+from c4ml.verification.op_kinds import MOVES
+from c4ml.verification.probes import make_probes
+from c4ml.verification.reference import Reference
+from c4ml.verification.stimulus import make_stimulus
+from c4ml.verification.windows import compare_with_windows
+
+# Work is counted in elements of the lowered graph's streams, never in seconds, so that a verdict can be repeated.
+_WORK = 3_000_000
+_WORK_OF_A_NODE = 600
+_FEWEST_SPECIAL, _MOST_SPECIAL = 4, 19
+_FEWEST_RANDOM, _MOST_RANDOM = 2, 24
+_WINDOWS = 4
+
+
+def _model_failures(reference: Reference, window: Graph) -> list[str]:
+    affordable = _WORK // (sum(map(prod, window.shapes.values())) + _WORK_OF_A_NODE * len(reference.nodes))
+    special = int(np.clip(affordable * 2 // 3, _FEWEST_SPECIAL, _MOST_SPECIAL))
+    wanted = samples_for_statistics(window)
+    randoms = int(np.clip(min(affordable - special, wanted), _FEWEST_RANDOM, _MOST_RANDOM))
+    comparer = Comparer(reference, window, make_probes(window, 0, randoms, special))
+    # The compiler takes the meaning of these from onnx's evaluator, as the reference does. `verify` checks the rest.
+    shared = [*reference.folded, *(node for node in reference.nodes if node.op_type in MOVES)]
+    if misread := cross_check(reference, shared, comparer.run(0).read).failures:
+        return misread
+    if not (failures := comparer.failures()) or all(s.limits.exact for s in comparer.stretches.values()):
+        return failures
+    # Rule 3's limits are shares, which a few samples can miss by chance. These are the ones that `verify` takes.
+    return Comparer(reference, window, make_probes(window, 0, wanted)).failures()
+
+
+def _stream_failures(graph: Graph, window: Graph) -> list[str]:
+    chunks = make_stimulus(graph, 0, graph.warmup + _WINDOWS).first(graph.warmup + _WINDOWS)
+    return compare_with_windows(graph, window, chunks, _WINDOWS)
+
+
+def check_design(source: ModelProto, window: Graph, graph: Graph) -> None:
+    """Raises `HardwareError` unless the design keeps rules 2 to 4. `window` is `graph`, unless that is endless."""
+    try:
+        failures = _model_failures(Reference(source), window)
+    except HardwareError:
+        raise
+    except C4mlError as error:
+        raise C4mlError(f"cannot run the model to check the design; --no-check builds it unchecked. {error}") from None
+    if not failures and graph.time_axes:
+        failures = _stream_failures(graph, window)
+    if failures:
+        raise HardwareError(
+            f"the design would not match the model: {failures[0]}. This is a fault in c4ml or in a plug-in. "
+            "A quantizer nearer to that node may avoid it, and --no-check (check=False) builds the design as it is."
+        )

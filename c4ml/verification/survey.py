@@ -1,0 +1,104 @@
+"""What the model itself says about each tensor's accuracy, so that the hardware's own claim need not be trusted."""
+
+from collections.abc import Collection
+
+import numpy as np
+from onnx import NodeProto
+
+from c4ml.arith.arrays import Array
+from c4ml.verification import op_kinds
+from c4ml.verification.reference import Reference, Run
+
+_MASK = 1e30  # a value beyond this stands for infinity, as the lowest float does in padding
+_FIXED_POINT_STEP = 2.0**-16
+
+
+def ordinary(values: Array) -> Array:
+    """The values that are neither NaN, infinite nor a mask."""
+    return np.asarray(values[np.abs(values) < _MASK])
+
+
+class Structure:
+    """Sets of tensors, by the nodes between them and the quantizers ahead of them."""
+
+    def __init__(self, reference: Reference, fed: Collection[str]) -> None:
+        self.computed: set[str] = set()  # by arithmetic, and not only picked
+        self.approximate: set[str] = set()  # with unquantized numbers, and so under rule 3
+        self.steep: set[str] = set()  # past a slope with no bound
+        self.discrete: set[str] = set()  # from the results of comparisons and choices alone
+        self._reference, self._scaled, self._quantized_constants = reference, set[str](), set[str]()
+        for node in reference.folded:
+            keeps = node.op_type in op_kinds.MOVES and node.input[0] in self._quantized_constants
+            if keeps or node.op_type in op_kinds.QUANTIZERS or node.op_type == "DequantizeLinear":
+                self._quantized_constants.update(node.output)
+        for node in reference.nodes:
+            self._visit(node, [name for name in reference.streams(node) if name not in fed])
+
+    def _visit(self, node: NodeProto, sources: list[str]) -> None:
+        kind, streams = node.op_type, self._reference.streams(node)
+        divides = kind == "Div" and node.input[1] in streams
+        for tensors, begins in (
+            (self.computed, kind not in op_kinds.SELECTIONS),
+            (self.approximate, divides or not self._is_quantized_arithmetic(node, sources)),
+            (self.steep, divides or kind not in op_kinds.BOUNDED_SLOPES),
+            (self._scaled, kind in op_kinds.WEIGHTED | op_kinds.GAINS),
+        ):
+            if begins or tensors.intersection(sources):
+                tensors.update(node.output)
+        if kind in op_kinds.COMPARISONS | op_kinds.CHOICES:
+            self.discrete.add(node.output[-1])
+        elif sources == streams and self.discrete.issuperset(streams):
+            self.discrete.update(node.output)
+
+    def _is_quantized_arithmetic(self, node: NodeProto, sources: list[str]) -> bool:
+        kind, sums_scaled = node.op_type, bool(self._scaled.intersection(sources))
+        if kind in op_kinds.WEIGHTED:
+            return bool(self._quantized_constants.intersection(node.input[:2])) and not sums_scaled
+        if kind in op_kinds.SUMS:
+            return not sums_scaled
+        if kind in op_kinds.GAINS:
+            return len(self._reference.streams(node)) == 1
+        return kind != "lmfe" and kind in op_kinds.SELECTIONS | op_kinds.OFFSETS | op_kinds.DECISIONS
+
+
+class Survey:
+    """What the tensors held, over all the samples so far."""
+
+    def __init__(self, reference: Reference, fed: Collection[str]) -> None:
+        self._reference, self._fed = reference, fed
+        self._beyond_float32: set[str] = set()
+        self._beyond_fixed_point: set[str] = set()
+        self._limits: dict[str, tuple[float, float]] = {}
+        self.always_zero: dict[str, Array] = {}  # which elements of a comparison's operand
+        deciding = (node for node in reference.nodes if node.op_type in op_kinds.COMPARISONS | op_kinds.CHOICES)
+        self._compared = {name for node in deciding for name in reference.streams(node)}
+
+    @np.errstate(all="ignore")
+    def add(self, run: Run) -> None:
+        for name in run.results:
+            if (values := run.read[name]).dtype.kind != "f":
+                continue
+            if name not in self._beyond_float32 and np.any(np.abs(values.astype(np.float32) - values) > 0):
+                self._beyond_float32.add(name)
+            if name not in self._beyond_fixed_point and np.any(values % _FIXED_POINT_STEP > 0):
+                self._beyond_fixed_point.add(name)
+            if name in self._compared:
+                (low, high), seen = self._limits.get(name, (0.0, 0.0)), ordinary(values)
+                self._limits[name] = seen.min(initial=low), seen.max(initial=high)
+                self.always_zero[name] = self.always_zero.get(name, True) & (values == 0)
+
+    def span(self, tensor: str) -> float:
+        """Of the operand of a comparison or a choice, with zero counted in."""
+        low, high = self._limits.get(tensor, (0.0, 0.0))
+        return high - low
+
+    def rounded(self, stretch: list[NodeProto], wide_is_exact: bool) -> set[str]:
+        """The tensors of a stretch that float32's error reaches. `wide_is_exact` spares fixed point of any width."""
+        unheld = self._beyond_float32 & self._beyond_fixed_point if wide_is_exact else self._beyond_float32
+        found: set[str] = set()
+        for node in stretch:
+            streams = self._reference.streams(node)
+            found.update(name for name in streams if name in unheld)
+            inherits = node.op_type not in op_kinds.DECISIONS and found.intersection(streams)
+            found.update(name for name in node.output if inherits or name in unheld)
+        return found
