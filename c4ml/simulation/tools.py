@@ -11,6 +11,7 @@ from pathlib import Path
 from c4ml.errors import C4mlError, ToolError
 
 SIMULATORS = ("verilator", "icarus")
+OLDEST_YOSYS = (0, 40)
 _CONDA = "micromamba create -p ./.tools -c conda-forge {0}, then add .tools/bin to the end of PATH"
 
 
@@ -30,7 +31,7 @@ _KINDS = {
     "icarus": _Kind(
         "iverilog", "-V", (11, 0), ("vvp",), "simulation", "apt-get install iverilog, or brew install icarus-verilog"
     ),
-    "yosys": _Kind("yosys", "-V", (0, 40), (), "synthesis", _CONDA.format("yosys")),
+    "yosys": _Kind("yosys", "-V", OLDEST_YOSYS, (), "synthesis", _CONDA.format("yosys")),
 }
 
 
@@ -42,6 +43,11 @@ class Tool:
     version: str | None
     problem: str | None
     remedy: str
+
+    def is_at_least(self, release: tuple[int, int]) -> bool:
+        """False if the version is unknown."""
+        found = re.match(r"(\d+)\.(\d+)", self.version or "")
+        return found is not None and (int(found[1]), int(found[2])) >= release
 
 
 def _folders() -> list[str]:

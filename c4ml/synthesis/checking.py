@@ -4,7 +4,7 @@ import io
 import json
 import re
 from collections.abc import Mapping
-from pathlib import Path
+from pathlib import Path, PurePosixPath
 
 import numpy as np
 
@@ -13,8 +13,10 @@ from c4ml.errors import C4mlError
 from c4ml.folder import MANIFEST
 from c4ml.simulation.session import open_session
 from c4ml.synthesis.parts import Family
+from c4ml.synthesis.tools import yosys
 
 _VECTORS = "sim/vectors.npz"
+_LIBRARY = "library.v"
 # Icarus 11 does not take the default values that the iCE40 models give their inputs.
 _PREAMBLE = b"`define NO_ICE40_DEFAULT_ASSIGNMENTS\n"
 
@@ -27,12 +29,16 @@ def export_script(family: Family) -> list[str]:
         "splitnets",  # a simulator wakes every reader of a vector when one bit of it changes
         "opt_clean -purge",
         "write_verilog -noattr netlist.v",
-        *(f"write_file {Path(path).name} +/{path}" for path in family.library),
+        f"write_file {_LIBRARY} +/{family.library}",
     ]
 
 
 def cell_models(family: Family, folder: Path) -> bytes:
-    text = b"".join((folder / Path(path).name).read_bytes() for path in family.library)
+    text = (folder / _LIBRARY).read_bytes()
+    # A newer Yosys keeps some of its ECP5 models in files that the first includes.
+    if included := [name.decode() for name in re.findall(rb'`include "(\w+_sim\.vh)"', text)]:
+        yosys([f"write_file {name} +/{PurePosixPath(family.library).with_name(name)}" for name in included], folder)
+        text += b"".join((folder / name).read_bytes() for name in included)
     text = re.sub(rb"`include .*", b"", text)
     if family.unmodelled:
         text += environment().get_template(f"models/{family.name}.v.j2").render().encode()

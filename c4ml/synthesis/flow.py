@@ -10,11 +10,12 @@ from typing import Any
 from c4ml.simulation.staging import checked_manifest, rtl_files, staged
 from c4ml.synthesis.checking import check_netlist, export_script
 from c4ml.synthesis.netlist import Netlist
-from c4ml.synthesis.parts import Area, Part, parts_named
+from c4ml.synthesis.parts import XC7, Area, Part, parts_named
 from c4ml.synthesis.placing import place, port_bits
 from c4ml.synthesis.tools import find_nextpnr, find_yosys, yosys
 
 _COMFORT = 0.8  # of a part's LUTs, above which a family's next part is chosen
+_YOSYS_WITH_RIGHT_SHIFT_REGISTERS = (0, 68)
 
 
 @dataclass
@@ -35,12 +36,17 @@ class Report:
     notes: list[str] = field(default_factory=list)
 
 
+def _must_avoid_shift_registers(part: Part) -> bool:
+    """An older Yosys drops the clock enable when it packs flip-flops into an xc7 shift register."""
+    return part.family is XC7 and not find_yosys().is_at_least(_YOSYS_WITH_RIGHT_SHIFT_REGISTERS)
+
+
 def synthesis_script(sources: list[str], top: str, part: Part, primitives: bool = True) -> list[str]:
     """Without `primitives`, SYNTHESIS is undefined, which chooses their portable twins."""
     return [
         "scratchpad -set abc9.verify 0",
         f"read_verilog -sv{'' if primitives else ' -nosynthesis'} {' '.join(sources)}",
-        f"{part.command} -top {top}",
+        f"{part.command}{' -nosrl' if _must_avoid_shift_registers(part) else ''} -top {top}",
         "write_json netlist.json",
     ]
 
@@ -107,10 +113,15 @@ def synthesize(
     script = synthesis_script(manifest["sources"], top, parts[0], primitives=target in ("generic", family.name))
     with staged(rtl_files(files)) as folder:
         yosys(script + export_script(family) * check, folder)
-        document = json.loads((folder / "netlist.json").read_text())
+        document = json.loads((folder / "netlist.json").read_bytes())
         netlist = Netlist(document["modules"][top], family, [block["name"] for block in manifest.get("blocks", [])])
         chosen = _roomy(parts, netlist.area)
         report = _measured(netlist, chosen, manifest)
+        if _must_avoid_shift_registers(chosen):
+            report.notes.append(
+                f"Yosys {report.yosys} builds xc7 shift registers wrongly, so they were left as flip-flops. "
+                "Yosys 0.68 or newer may need less area."
+            )
         if route and report.fits:
             _route(report, netlist, chosen, document, top, folder)
         if check:

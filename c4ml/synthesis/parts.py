@@ -21,7 +21,7 @@ class Family:
     name: str
     command: str
     cells: Mapping[str, Area]  # what each kind takes, by a regular expression
-    library: tuple[str, ...]  # Yosys's simulation models
+    library: str  # Yosys's simulation models
     unmodelled: tuple[str, ...] = ()  # cells that those leave empty, and hdl_templates/models/ has
 
 
@@ -37,7 +37,7 @@ XC7 = Family(
         "RAMB18E1": Area(rams=1),
         "RAMB36E1": Area(rams=2),
     },
-    ("xilinx/cells_sim.v",),
+    "xilinx/cells_sim.v",
     ("RAMB18E1", "RAMB36E1"),
 )
 ECP5 = Family(
@@ -46,19 +46,19 @@ ECP5 = Family(
     {
         "LUT4": Area(luts=1),
         "CCU2C": Area(luts=2),
-        "TRELLIS_DPR16X4": Area(luts=4),
+        "TRELLIS_DPR16X4": Area(luts=6),  # four hold the bits, and the write port takes the sites of two more
         "TRELLIS_FF": Area(ffs=1),
         "MULT18X18D": Area(dsps=1),
         "DP16KD": Area(rams=1),
     },
-    ("ecp5/cells_sim.v", "ecp5/common_sim.vh", "ecp5/ccu2c_sim.vh"),
+    "ecp5/cells_sim.v",
     ("DP16KD", "MULT18X18D"),
 )
 ICE40 = Family(
     "ice40",
     "synth_ice40",
     {"SB_LUT4": Area(luts=1), "SB_DFF.*": Area(ffs=1), "SB_MAC16": Area(dsps=1), "SB_RAM40_4K.*": Area(rams=1)},
-    ("ice40/cells_sim.v",),
+    "ice40/cells_sim.v",
 )
 
 

@@ -45,7 +45,7 @@ def place(tool: Tool, part: Part, document: dict[str, Any], top: str, folder: Pa
         if re.search(_NO_ROOM, str(error)):
             return None
         raise
-    report = json.loads((folder / "report.json").read_text())
+    report = json.loads((folder / "report.json").read_bytes())
     clocked = [path for path in report["critical_paths"] if "<async>" not in (path["from"], path["to"])]
     packed = [step[end]["cell"] for path in clocked[:1] for step in path["path"] for end in ("from", "to")]
     cells = (_netlist_cell(name, module["cells"]) for name in packed)

@@ -3,15 +3,14 @@
 import os
 import shutil
 import sys
+from dataclasses import replace
 from importlib import metadata
 from pathlib import Path
 
 from c4ml.errors import ToolError
 from c4ml.simulation import processes
 from c4ml.simulation.progress import Progress
-from c4ml.simulation.tools import Tool, find_tool
-
-_EXTRA = "pip install 'c4ml[pnr]'"
+from c4ml.simulation.tools import OLDEST_YOSYS, Tool, find_tool
 
 
 def _which(program: str) -> str | None:
@@ -19,23 +18,34 @@ def _which(program: str) -> str | None:
     return shutil.which(program, path=os.pathsep.join([*os.get_exec_path(), str(Path(sys.executable).parent)]))
 
 
+def _pip_command(name: str) -> str:
+    return f"pip install --upgrade yowasp-{name}"
+
+
 def _packaged(name: str, purpose: str) -> Tool:
     """Its version comes from the package, since a first run compiles for a minute."""
     if not (path := _which(f"yowasp-{name}")):
-        return Tool(name, purpose, None, None, "not found", _EXTRA)
+        return Tool(name, purpose, None, None, "not found", _pip_command(name))
     versions = (package.version for package in metadata.distributions(name=f"yowasp-{name}"))
-    return Tool(name, purpose, path, next(versions, "yowasp"), None, _EXTRA)
+    return Tool(name, purpose, path, next(versions, "yowasp"), None, _pip_command(name))
 
 
 def find_yosys() -> Tool:
     native = find_tool("yosys")
     packaged = _packaged("yosys", native.purpose)
-    return packaged if native.problem and not packaged.problem else native
+    if not native.problem:
+        return native
+    if packaged.is_at_least(OLDEST_YOSYS):
+        return packaged
+    problem = f"{packaged.version} is too old" if packaged.path and not native.path else native.problem
+    return replace(native, problem=problem, remedy=f"{packaged.remedy}, or {native.remedy}")
 
 
 def find_nextpnr(family: str) -> Tool:
     name, purpose = f"nextpnr-{family}", "placement and the clock"
-    return Tool(name, purpose, path, "native", None, _EXTRA) if (path := _which(name)) else _packaged(name, purpose)
+    if path := _which(name):
+        return Tool(name, purpose, path, "native", None, _pip_command(name))
+    return _packaged(name, purpose)
 
 
 def synthesis_tools() -> list[Tool]:
@@ -45,7 +55,7 @@ def synthesis_tools() -> list[Tool]:
 def run(tool: Tool, arguments: list[str], folder: Path) -> None:
     """Paths are relative to `folder`, since a WebAssembly tool sees little else."""
     if tool.problem or not tool.path:
-        raise ToolError(f"no usable {tool.name} ({tool.problem}). To get one: {tool.remedy}, or {_EXTRA}.")
+        raise ToolError(f"no usable {tool.name} ({tool.problem}). To get one: {tool.remedy}.")
     with Progress(f"Running {tool.name}") as progress:
         done = processes.run([tool.path, *arguments], folder, os.environ, tick=progress.show)
     if done.status:
@@ -53,5 +63,5 @@ def run(tool: Tool, arguments: list[str], folder: Path) -> None:
 
 
 def yosys(script: list[str], folder: Path) -> None:
-    (folder / "script.ys").write_text("\n".join(script) + "\n")
+    (folder / "script.ys").write_text("\n".join(script) + "\n", encoding="utf-8")
     run(find_yosys(), ["-q", "-s", "script.ys"], folder)
