@@ -1,4 +1,4 @@
-"""Write one file so that it appears whole or not at all."""
+"""Write one file so that it appears whole or not at all, and say where c4ml keeps files of its own."""
 
 import errno
 import os
@@ -10,23 +10,35 @@ from typing import IO
 from c4ml.errors import C4mlError
 
 
+def cache_folder() -> Path:
+    if chosen := os.environ.get("C4ML_CACHE"):
+        return Path(chosen).absolute()
+    return Path(os.environ.get("XDG_CACHE_HOME") or os.path.expanduser("~/.cache"), "c4ml").absolute()
+
+
 def remedy_for(error: OSError) -> str:
     return "Free some space." if error.errno in (errno.ENOSPC, errno.EDQUOT) else "Choose a place that can be written."
 
 
 @contextmanager
-def replacing(path: Path) -> Iterator[IO[bytes]]:
+def draft_of(path: Path) -> Iterator[Path]:
+    """A path to write to, which takes the place of `path` if the block ends without an error."""
     partial = path.with_name(f".{path.name}.{os.getpid()}")
     try:
         path.parent.mkdir(parents=True, exist_ok=True)
         try:
-            with partial.open("wb") as file:
-                yield file
+            yield partial
             partial.replace(path)
         finally:
             partial.unlink(missing_ok=True)
     except OSError as error:
         raise C4mlError(f"cannot write {path}: {error.strerror}. {remedy_for(error)}") from None
+
+
+@contextmanager
+def replacing(path: Path) -> Iterator[IO[bytes]]:
+    with draft_of(path) as draft, draft.open("wb") as file:
+        yield file
 
 
 def replace_file(path: Path, content: bytes) -> None:

@@ -122,7 +122,7 @@ def test_run_and_verify_take_npz_files_for_several_tensors(tmp_path):
         (lambda path: np.save(path, np.full(12, np.nan)), "NaN"),
         (lambda path: np.save(path, np.array(["a"] * 12)), "not real numbers"),
         (lambda path: np.save(path, np.array([{}] * 12)), "damaged or not supported"),
-        (lambda path: path.write_bytes(b"\0\1\2"), "not a .npy, .npz, .wav or CSV file"),
+        (lambda path: path.write_bytes(b"\0\1\2"), "not a .npy, .npz, .wav, .flac or CSV file"),
         (lambda path: path.write_bytes(b"RIFF0000WAVE"), "damaged or not supported"),
         (lambda path: None, "No such file"),
     ],

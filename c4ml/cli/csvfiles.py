@@ -31,7 +31,7 @@ def _decode(content: bytes) -> str:
     if content.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
         return content.decode("utf-16")
     if b"\0" in content:
-        raise C4mlError("it is not a .npy, .npz, .wav or CSV file. Convert it to one.")
+        raise C4mlError("it is not a .npy, .npz, .wav, .flac or CSV file. Convert it to one.")
     return content.decode("utf-8-sig", errors="replace")  # in another encoding, only headings are not ASCII
 
 

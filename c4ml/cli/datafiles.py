@@ -1,9 +1,10 @@
-"""Read samples from .npy, .npz, WAV and CSV files, and write results. Whatever changes the data is said."""
+"""Read samples from .npy, .npz, WAV, FLAC and CSV files, and write results. Whatever changes the data is said."""
 
 import io
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from functools import partial
+from math import isclose
 from pathlib import Path
 from typing import Any
 
@@ -11,7 +12,8 @@ import numpy as np
 
 from c4ml.arith.arrays import Array, ceil_div
 from c4ml.cli.csvfiles import read_csv
-from c4ml.cli.wavfiles import SIGNATURES, Wav
+from c4ml.cli.levels import sound_scale
+from c4ml.cli.soundfiles import SIGNATURES, Sound, open_sound
 from c4ml.errors import C4mlError
 from c4ml.files import replace_file
 from c4ml.host import HostPort
@@ -19,38 +21,46 @@ from c4ml.host import HostPort
 Say = Callable[[str], None]
 
 
-def is_wav(path: Path) -> bool:
-    with path.open("rb") as file:
-        return file.read(4) in SIGNATURES
+def steps_per_second(sound: Sound, port: HostPort) -> float:
+    """The file's rate, or that of its frames where each step of the input is a frame of samples."""
+    return sound.rate * port.wav_channels(sound.channels) / port.channels
 
 
-def full_scale(port: HostPort) -> tuple[float, float]:
-    """The code of silence in a WAV file, and the codes from there to full scale."""
-    low, high = port.entry["min"], port.entry["max"]
-    middle, half = (0, max(-low, high + 1)) if low < 0 else ((low + high + 1) / 2, (high - low + 1) / 2)
-    return 0.5 if port.entry["rounding"] == "SIGN" else middle, half
-
-
-def wav_samples(wav: Wav, port: HostPort, tell: Say, at_once: int) -> Iterator[Array]:
-    """A file's clips or chunks, so many at a time."""
-    say, channels = partial(_say_about, wav.path, tell), port.wav_channels(wav.channels)
-    length, (middle, half), loud = port.size // channels, full_scale(port), 0
-    if wav.is_cut_short:
+def _check_sound(sound: Sound, port: HostPort, design_rate: float | None, say: Say) -> None:
+    """Says how a file differs from what the input takes, or refuses it."""
+    if sound.is_cut_short:
         say("it ends before its header says, so it may have been cut short.")
-    if wav.channels != channels:
+    if design_rate and not isclose(rate := steps_per_second(sound, port), design_rate, rel_tol=1e-6):
+        say(
+            f"it has {rate:g} steps to a second, and the design was built for {design_rate:g}. "
+            f"It is used as it is; resample it to {sound.rate * design_rate / rate:g} Hz for the right results."
+        )
+    if sound.channels != (channels := port.wav_channels(sound.channels)):
         if channels > 1:
-            raise C4mlError(f"it has {wav.channels} channels. Give one with the input's {channels}, or a .npy file.")
-        say(f"mixed {wav.channels} channels to one.")
-    for audio in wav.pieces(min(at_once * length, wav.length)):
-        audio = audio if wav.channels == channels else audio.mean(axis=1)
-        loud += int(np.sum(np.abs(audio) > 1))
+            raise C4mlError(f"it has {sound.channels} channels. Give one with the input's {channels}, or a .npy file.")
+        say(f"mixed {sound.channels} channels to one.")
+
+
+def sound_samples(sound: Sound, port: HostPort, design_rate: float | None, tell: Say, at_once: int) -> Iterator[Array]:
+    """A file's clips or chunks, so many at a time."""
+    say, channels = partial(_say_about, sound.path, tell), port.wav_channels(sound.channels)
+    length, scale, clipped = port.size // channels, sound_scale(port), 0
+    _check_sound(sound, port, design_rate, say)
+    if not scale.silence_is_zero:
+        middle = port.values(scale.silence).flat[0]
+        say(f"{port.tensor!r} has no values on one side of 0, so silence is the middle of its range, {middle:g}.")
+    for audio in sound.pieces(min(at_once * length, sound.length)):
+        audio = audio if sound.channels == channels else audio.mean(axis=1)
         levels = port.from_stream(np.pad(audio.ravel(), (0, -audio.size % port.size)))
-        yield port.in_form(port.values(middle + half * levels * np.sign(port.scale)), (True, False))
-    if loud:
-        say(f"clipped {loud} of {wav.length * channels} values to full scale.")
-    if wav.length > length and not port.steps:
-        say(f"cut into {ceil_div(wav.length, length)} clips of {length} samples.")
-    if missing := -wav.length % length:
+        codes = scale.silence + scale.full_scale * levels * np.sign(port.scale)
+        # Full scale itself lies a step past the last code, which is not worth a message.
+        clipped += int(np.sum((codes < port.entry["min"] - 1) | (codes > port.entry["max"] + 1) | (np.abs(levels) > 1)))
+        yield port.in_form(port.values(codes), (True, False))
+    if clipped:
+        say(f"clipped {clipped} of {sound.length * channels} values to the range of {port.tensor!r}.")
+    if sound.length > length and not port.steps:
+        say(f"cut into {ceil_div(sound.length, length)} clips of {length} samples.")
+    if missing := -sound.length % length:
         say(f"padded with {missing} samples of silence.")
 
 
@@ -113,7 +123,7 @@ def _say_clipping(port: HostPort, values: Array, say: Say) -> None:
         say(f"clipped {count} of {values.size} values to the range of {port.tensor!r}, {span}.")
 
 
-def _read(path: Path, ports: Sequence[HostPort], tell: Say) -> list[Array]:
+def _read(path: Path, ports: Sequence[HostPort], design_rate: float | None, tell: Say) -> list[Array]:
     say = partial(_say_about, path, tell)
     with path.open("rb") as file:
         start = file.read(32)
@@ -124,7 +134,8 @@ def _read(path: Path, ports: Sequence[HostPort], tell: Say) -> list[Array]:
     elif len(ports) > 1:
         raise C4mlError(f"it holds one tensor. Give a .npz file with the keys {[port.tensor for port in ports]}.")
     elif start.startswith(SIGNATURES):
-        return [*wav_samples(wav := Wav.open(path), ports[0], tell, at_once=wav.length)]
+        sound = open_sound(path)
+        return [*sound_samples(sound, ports[0], design_rate, tell, at_once=sound.length)]
     else:
         arrays = [np.load(path) if start.startswith(b"\x93NUM") else _from_csv(path, ports[0], say)]
     arrays = [_in_chunks(port, values, say) for port, values in zip(ports, arrays, strict=True)]
@@ -169,7 +180,8 @@ def read_inputs(paths: Sequence[Path], manifest: Mapping[str, Any], say: Say) ->
     files, labels, with_batch_axis = [], [], True
     for path in paths:
         with reading(path):
-            given = [port.samples(values) for port, values in zip(ports, _read(path, ports, say), strict=True)]
+            arrays = _read(path, ports, manifest.get("sample_rate"), say)
+            given = [port.samples(values) for port, values in zip(ports, arrays, strict=True)]
         files.append([values for values, _ in given])
         count, with_batch_axis = len(files[-1][0]), with_batch_axis and given[0][1][1]
         if any(len(values) != count for values in files[-1]):

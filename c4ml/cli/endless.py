@@ -15,9 +15,10 @@ import numpy as np
 from c4ml.api import Codes, Design
 from c4ml.arith.arrays import Array, ceil_div
 from c4ml.cli.common import say
-from c4ml.cli.datafiles import check_output, full_scale, is_wav, read_inputs, reading, wav_samples
+from c4ml.cli.datafiles import check_output, read_inputs, reading, sound_samples, steps_per_second
+from c4ml.cli.levels import sound_scale
 from c4ml.cli.printing import line, result_line
-from c4ml.cli.wavfiles import Wav, write_wav
+from c4ml.cli.soundfiles import SUFFIXES, is_sound, open_sound, write_sound
 from c4ml.errors import C4mlError
 from c4ml.files import remedy_for, replacing
 from c4ml.host import HostPort
@@ -35,23 +36,20 @@ class Recording(NamedTuple):
 
 def _recording(path: Path, design: Design) -> Recording:
     manifest, port = design.manifest, design._inputs[0]
+    design_rate = manifest.get("sample_rate")
     with reading(path):
-        wav = Wav.open(path) if is_wav(path) and len(design._inputs) == 1 else None
-    if wav is None:
+        sound = open_sound(path) if is_sound(path) and len(design._inputs) == 1 else None
+    if sound is None:
         codes, (_, has_batch_axis) = design._encode(read_inputs([path], manifest, say)[0])
-        rate = manifest.get("sample_rate")
-        return Recording(path, len(codes[port.tensor]), rate, has_batch_axis, lambda: iter([codes]))
-    length = port.size // port.wav_channels(wav.channels)
-    rate = wav.rate * manifest["stream"] / length
-    if manifest.get("sample_rate", rate) != rate:
-        say(f"{path}: it has {rate:g} steps to a second, and the design was built for {manifest['sample_rate']:g}.")
+        return Recording(path, len(codes[port.tensor]), design_rate, has_batch_axis, lambda: iter([codes]))
+    length = port.size // port.wav_channels(sound.channels)
 
     def pieces() -> Iterator[Codes]:
         with reading(path):
-            for values in wav_samples(wav, port, say, ceil_div(_PIECE_VALUES, port.size)):
+            for values in sound_samples(sound, port, design_rate, say, ceil_div(_PIECE_VALUES, port.size)):
                 yield {port.tensor: port.codes(port.samples(values)[0])}
 
-    return Recording(path, ceil_div(wav.length, length), rate, False, pieces)
+    return Recording(path, ceil_div(sound.length, length), steps_per_second(sound, port), False, pieces)
 
 
 class _Spool:
@@ -82,19 +80,18 @@ class _Spool:
 def _audio_rate(output: Path, design: Design, recordings: Sequence[Recording]) -> int:
     rates, port = {recording.rate for recording in recordings}, design._outputs[0]
     if len(design._outputs) > 1 or port.time_axis is None:
-        raise C4mlError(f"cannot save {output}: a WAV file needs one output, with a time axis. Name a .npz file.")
+        raise C4mlError(f"cannot save {output}: a sound file needs one output, with a time axis. Name a .npz file.")
     if len(rates) > 1 or not (rate := rates.pop()):
-        raise C4mlError(f"cannot save {output}: the inputs need one sample rate. Give WAV files that have the same.")
+        raise C4mlError(f"cannot save {output}: the inputs need one sample rate. Give sound files that have the same.")
     return max(round(rate * port.shape[port.time_axis] / design.manifest["stream"]), 1)
 
 
-def _save_audio(output: Path, source: HostPort, spool: _Spool, rate: int) -> None:
+def _save_audio(output: Path, source: HostPort, spool: _Spool, rate: int, count: int) -> None:
     """In the input's units, so that a filter with a gain of one keeps a file's level."""
-    port, (middle, half) = spool.port, full_scale(source)
-    zero, unit = source.values(np.array(middle)).flat[0], half * np.abs(source.scale).max()
+    port, scale = spool.port, sound_scale(source)
+    zero, unit = source.values(scale.silence).flat[0], scale.full_scale * np.abs(source.scale).max()
     levels = ((port.to_stream(values.reshape(-1, *port.shape)) - zero) / unit for values in spool.pieces())
-    with replacing(output) as file:
-        clipped = write_wav(file, levels, rate, port.channels, 2 if port.entry["bits"] <= 16 else 4)
+    clipped = write_sound(output, levels, rate, (count * port.steps, port.channels), port.entry["bits"])
     if port.channels > 1:
         say(f"{output}: each step of {port.tensor!r} has {port.channels} values, which are its channels.")
     if clipped:
@@ -170,7 +167,7 @@ class _Listener:
 def run_endless(design: Design, paths: Sequence[Path], output: Path | None, sim: str | None, as_json: bool) -> None:
     """Each file is a stream of its own, from a reset."""
     recordings = list(map(partial(_recording, design=design), paths))
-    audio_rate = _audio_rate(output, design, recordings) if output and output.suffix.lower() == ".wav" else None
+    audio_rate = _audio_rate(output, design, recordings) if output and output.suffix.lower() in SUFFIXES else None
     if output:
         check_output(output, [port.tensor for port in design._outputs], paths, bool(audio_rate))
     say(f"Simulating {design.manifest['top']} ...")
@@ -181,10 +178,11 @@ def run_endless(design: Design, paths: Sequence[Path], output: Path | None, sim:
         for recording in recordings:
             listener = _Listener(design, recording, spools, prints=not (as_json or audio_rate))
             design._simulation.choose(sim, recording.chunks).stream(recording.pieces(), listener)
+        count = sum(recording.chunks for recording in recordings)
         if output and audio_rate:
-            _save_audio(output, design._inputs[0], spools[0], audio_rate)
+            _save_audio(output, design._inputs[0], spools[0], audio_rate, count)
         elif output:
-            _save_arrays(output, spools, sum(recording.chunks for recording in recordings))
+            _save_arrays(output, spools, count)
         if as_json:
             _print_json(design, recordings, spools, output)
         elif output:

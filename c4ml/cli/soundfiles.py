@@ -1,93 +1,131 @@
-"""Read and write WAV files piece by piece, since a recording may be hours long. SciPy only reads them whole."""
+"""Read and write WAV and FLAC files piece by piece, since a recording may be hours long."""
 
-import struct
-import wave
-from collections.abc import Iterable, Iterator
+import os
+import re
+import warnings
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import suppress
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
-from typing import IO, Self
 
 import numpy as np
+import soundfile
 
-from c4ml.arith.arrays import Array
+from c4ml.arith.arrays import Array, ceil_div
 from c4ml.errors import C4mlError
+from c4ml.files import draft_of
 
-SIGNATURES = (b"RIFF", b"RIFX", b"RF64")
-_PCM, _FLOAT, _EXTENSIBLE = 1, 3, 0xFFFE
-_UNKNOWN_SIZE = 0xFFFFFFFF  # from a recorder that wrote to a pipe, or in an RF64 file
-
-
-def _chunks(file: IO[bytes], order: str) -> Iterator[tuple[bytes, int]]:
-    """Each chunk's name and size, with the file at its content."""
-    while len(head := file.read(8)) == 8:
-        name, size = struct.unpack(f"{order}4sI", head)
-        start = file.tell()
-        yield name, size
-        file.seek(start + size + size % 2)
+SIGNATURES = (b"RIFF", b"RIFX", b"RF64", b"fLaC")
+SUFFIXES = (".wav", ".flac")
+_UNIMPLEMENTED_FORMAT = 18  # libsndfile's error code
+_UNKNOWN_FLAC_LENGTH = 2**63 - 1
+_UNKNOWN_WAV_SIZE = 0xFFFFFFFF  # from a recorder that wrote to a pipe
+_MOST_WAV_BYTES = 2**32 - 1024  # of samples, which leaves room for the header
 
 
 @dataclass(frozen=True)
-class Wav:
+class Sound:
+    """A sound file. `pieces(n)` reads it as arrays of [n, channels], with full scale at 1; the last may be shorter."""
+
     path: Path
     rate: int
     channels: int
     length: int  # samples of each channel
     is_cut_short: bool
-    start: int
-    width: int  # bytes
-    is_float: bool
-    order: str
-
-    @classmethod
-    def open(cls, path: Path) -> Self:
-        """A file that is damaged raises ValueError or struct.error."""
-        with path.open("rb") as file:
-            head, form, long_size = file.read(12), b"", None
-            order = ">" if head.startswith(b"RIFX") else "<"
-            for name, size in _chunks(file, order) if head.endswith(b"WAVE") else ():
-                if name == b"fmt ":
-                    form = file.read(min(size, 40))
-                elif name == b"ds64":
-                    long_size = struct.unpack("<8xQ", file.read(16))[0]
-                elif name == b"data":
-                    start = file.tell()
-                    break
-            else:
-                raise ValueError("it has no WAVE data")
-        kind, channels, rate, _, frame = struct.unpack_from(f"{order}HHIIH", form)
-        kind = struct.unpack_from(f"{order}I", form, 24)[0] if kind == _EXTENSIBLE else kind
-        width, rest = divmod(frame, channels or frame + 1)
-        if rest or not rate or width not in {_PCM: range(1, 9), _FLOAT: (4, 8)}.get(kind, ()):
-            raise ValueError(f"its format is {kind}, with {channels} channels in {frame} bytes, at {rate} Hz")
-        present = path.stat().st_size - start
-        size = (long_size or present) if size == _UNKNOWN_SIZE else size
-        if not (length := min(size, present) // frame):
-            raise C4mlError("it holds no sound. Record it again.")
-        return cls(path, rate, channels, length, size > present, start, width, kind == _FLOAT, order)
-
-    def _levels(self, raw: bytes) -> Array:
-        if self.is_float:
-            return np.frombuffer(raw, f"{self.order}f{self.width}").astype(float)
-        if self.width == 1:
-            return np.frombuffer(raw, np.uint8) / 128 - 1
-        digits = np.frombuffer(raw, np.uint8).reshape(-1, self.width)[:, :: -1 if self.order == ">" else 1]
-        return np.pad(digits, [(0, 0), (8 - self.width, 0)]).copy(order="C").view("<i8") / 2.0**63
-
-    def pieces(self, length: int) -> Iterator[Array]:
-        """[length, channels] at a time, with full scale at 1. The last may be shorter."""
-        with self.path.open("rb") as file:
-            file.seek(self.start)
-            for done in range(0, self.length, length):
-                raw = file.read(min(length, self.length - done) * self.channels * self.width)
-                yield self._levels(raw).reshape(-1, self.channels)
+    pieces: Callable[[int], Iterator[Array]]
 
 
-def write_wav(file: IO[bytes], pieces: Iterable[Array], rate: int, channels: int, width: int) -> int:
-    """Gives the number of values that were beyond full scale."""
-    clipped, half = 0, 2 ** (8 * width - 1)
-    with wave.open(file, "wb") as writer:
-        writer.setparams((channels, width, rate, 0, "NONE", ""))
-        for levels in pieces:
-            clipped += int(np.sum(np.abs(levels) > 1))
-            writer.writeframes(np.clip(np.round(levels * half), -half, half - 1).astype(f"i{width}").tobytes())
+def is_sound(path: Path) -> bool:
+    with path.open("rb") as file:
+        return file.read(4) in SIGNATURES
+
+
+def _reader(path: Path) -> soundfile.SoundFile:
+    """By descriptor, since soundfile reads meaning into a name's suffix, and fails on a name that is not UTF-8."""
+    return soundfile.SoundFile(os.open(path, os.O_RDONLY))
+
+
+def open_sound(path: Path) -> Sound:
+    """A file that is damaged raises an error of the library that reads it."""
+    try:
+        with _reader(path) as file:
+            rate, channels, length, log = file.samplerate, file.channels, file.frames, file.extra_info
+    except soundfile.LibsndfileError as error:
+        if error.code != _UNIMPLEMENTED_FORMAT:
+            raise ValueError(error.error_string.rstrip(".")) from None
+        return _open_wide_wav(path)
+    if _has_padded_samples(log, channels):
+        return _open_wide_wav(path)
+    if not length:
+        raise C4mlError("it holds no sound. Record it again.")
+    if length == _UNKNOWN_FLAC_LENGTH:
+        raise C4mlError("its header gives no length, as when it was written to a pipe. Encode it again, to a file.")
+    return Sound(path, rate, channels, length, _is_cut_short(log), partial(_pieces, path, length))
+
+
+def _pieces(path: Path, total: int, length: int) -> Iterator[Array]:
+    with _reader(path) as file:
+        for done in range(0, total, length):
+            wanted, piece = min(length, total - done), np.empty(0)
+            with suppress(soundfile.LibsndfileError):
+                piece = file.read(wanted, always_2d=True)
+            if len(piece) < wanted:
+                raise C4mlError(f"it is cut short or damaged: not all of its {total} samples are there. Copy it again.")
+            yield piece
+
+
+def _is_cut_short(log: str) -> bool:
+    """libsndfile reads as much of a WAV file as there is, and only its log tells that the header promised more."""
+    sizes = re.findall(r"^data : (\d+) \(should be (\d+)\)", log, re.MULTILINE)
+    sizes += [(said, found) for found, said in re.findall(r"frame count (\d+) does not match .* of (\d+)", log)]
+    return any(int(found) < int(said) != _UNKNOWN_WAV_SIZE for said, found in sizes)
+
+
+def _has_padded_samples(log: str, channels: int) -> bool:
+    """Whether a PCM file keeps its samples in more bytes than they need, such as 24 bits in 4."""
+    found = re.search(r"WAVE_FORMAT_(?:PCM|EXTENSIBLE).*?Block Align +: (\d+).*?Bit Width +: (\d+)", log, re.DOTALL)
+    return found is not None and int(found[1]) > channels * ceil_div(int(found[2]), 8)
+
+
+def _open_wide_wav(path: Path) -> Sound:
+    """By SciPy, for the PCM that libsndfile refuses or misreads: over 32 bits, as SciPy saves `int`, or padded."""
+    from scipy.io import wavfile
+
+    with warnings.catch_warnings(record=True, action="always") as remarks:
+        try:
+            rate, samples = wavfile.read(path, mmap=True)
+        except ValueError:  # a file that is cut short, or has samples of 5 to 7 bytes, can only be read whole
+            rate, samples = wavfile.read(path)
+    is_cut_short = any("EOF" in str(remark.message) for remark in remarks)
+    samples = samples.reshape(len(samples), -1)
+    full_scale = -float(np.iinfo(samples.dtype).min)
+    if not full_scale:
+        raise ValueError("its 8-bit samples are padded")
+
+    def pieces(length: int) -> Iterator[Array]:
+        return (samples[done : done + length] / full_scale for done in range(0, len(samples), length))
+
+    return Sound(path, rate, samples.shape[1], len(samples), is_cut_short, pieces)
+
+
+def write_sound(path: Path, pieces: Iterable[Array], rate: int, shape: tuple[int, int], bits: int) -> int:
+    """Writes [length, channels] levels, as FLAC or WAV by the suffix. Gives the number that were beyond full scale."""
+    (length, channels), is_flac = shape, path.suffix.lower() == ".flac"
+    bits = 16 if bits <= 16 else 24 if is_flac else 32
+    kind = "FLAC" if is_flac else "WAV" if length * channels * bits // 8 <= _MOST_WAV_BYTES else "RF64"
+    clipped, half = 0, 2 ** (bits - 1)
+    with draft_of(path) as draft:
+        descriptor = os.open(draft, os.O_WRONLY | os.O_CREAT | os.O_TRUNC, 0o666)
+        try:
+            with soundfile.SoundFile(descriptor, "w", rate, channels, f"PCM_{bits}", format=kind) as file:
+                for levels in pieces:
+                    clipped += int(np.sum(np.abs(levels) > 1))
+                    codes = np.clip(np.round(levels * half), -half, half - 1).astype(np.int32)
+                    file.write(codes.reshape(-1, channels) << (32 - bits))
+        except soundfile.LibsndfileError as error:
+            raise C4mlError(
+                f"cannot write {path} as {kind} with {channels} channels at {rate} Hz: "
+                f"{error.error_string.rstrip('.')}. Check that the disk has room, or name a .npy file."
+            ) from None
     return clipped

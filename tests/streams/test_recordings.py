@@ -5,6 +5,7 @@ import tracemalloc
 
 import numpy as np
 import pytest
+import soundfile
 from checks import needs, needs_simulator
 from nets import Net, masked_audio, spotter
 from scipy.io import wavfile
@@ -83,6 +84,16 @@ def test_sound_is_saved_at_the_inputs_level_and_rate(folder):
     rate, levels = wavfile.read("out.wav")
     assert (rate, design.manifest["outputs"][0]["shape"]) == (8000, [1, 32])
     np.testing.assert_array_equal(levels, np.clip(np.round(expected("filter").ravel() * 2**15), -(2**15), 2**15 - 1))
+
+
+def test_flac_passes_through_an_input_with_a_zero_point_unchanged(folder):
+    net = Net()
+    c4ml.compile(net.model(net.op("Neg", net.input(1, 64, bits=8, signed=0, zero=96))), stream=32).write("inverter")
+    codes = np.arange(-96, 160)  # the farther end of the range is 160 steps from silence
+    soundfile.write("in.flac", codes / 160, 8000, "PCM_24")
+    assert c4ml_command("run", "inverter", "in.flac", "-o", "out.flac").stdout == "Saved out.flac.\n"
+    assert (soundfile.info("out.flac").format, soundfile.info("out.flac").samplerate) == ("FLAC", 8000)
+    np.testing.assert_allclose(soundfile.read("out.flac")[0], -codes / 160, atol=2**-15)
 
 
 @pytest.mark.parametrize(
