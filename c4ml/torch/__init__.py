@@ -4,7 +4,8 @@ from importlib.util import find_spec
 
 if _absent := [package for package in ("torch", "brevitas") if not find_spec(package)]:
     raise ModuleNotFoundError(
-        f"c4ml.torch needs {_absent[0]}. Install c4ml with its extra: pip install '.[torch]'", name=_absent[0]
+        f"c4ml.torch needs {_absent[0]}. To get it: pip install torch brevitas onnxoptimizer onnxscript",
+        name=_absent[0],
     )
 
 from c4ml.torch.exporting import export

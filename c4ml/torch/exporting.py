@@ -1,6 +1,5 @@
 """From a PyTorch module to a QONNX model in one call."""
 
-import copy
 import io
 import logging
 import os
@@ -16,14 +15,9 @@ from onnx import ModelProto
 
 from c4ml.errors import C4mlError
 from c4ml.files import replace_file
+from c4ml.torch.checking import check_export
 from c4ml.torch.linking import check_links
-
-
-def _private_copy(module: torch.nn.Module) -> torch.nn.Module:
-    """An export that fails leaves Brevitas's layers in a state in which they do not train."""
-    values = (value for part in module.modules() for value in vars(part).values())
-    computed = {id(value): value.detach() for value in values if isinstance(value, torch.Tensor) and not value.is_leaf}
-    return copy.deepcopy(module, computed).cpu().eval()
+from c4ml.torch.running import as_real, private_copy
 
 
 @contextmanager
@@ -68,6 +62,8 @@ def export(
 
     `example` is one sample with its batch axis, or a tuple of them for several inputs. `options`, such as
     `input_names`, go to `torch.onnx.export`. The module is left unchanged.
+
+    The model is run against the module, and refused with a `C4mlError` if their results differ.
     """
     if not isinstance(module, torch.nn.Module):
         raise C4mlError(f"cannot export a {type(module).__name__}. Pass a torch.nn.Module.")
@@ -79,13 +75,14 @@ def export(
         inputs = tuple(x.float() if x.dtype == torch.float64 and not doubles else x for x in given)
         with _quietly():
             settings = {"dynamo": True, "optimize": True, "verbose": False} | options
-            model = export_qonnx(_private_copy(module), inputs, **settings)
+            model = export_qonnx(private_copy(module), tuple(x.clone() for x in inputs), **settings)
     except C4mlError:
         raise
     except Exception as error:  # each stage of the exporter has its own
         raise _explained(error) from error
     _without_provenance(model)
-    check_links(model, [x.numpy() for x in inputs])
+    check_links(model, list(map(as_real, inputs)))
+    check_export(module, model, inputs, settings)
     if path is not None:
         replace_file(Path(path), model.SerializeToString())
     return model
