@@ -11,8 +11,9 @@ FUZZ_MUTANTS ?= 4000
 FUZZ_SEED ?= 1
 SEED ?= 0
 SIMULATORS ?= icarus verilator
+LOWEST_TESTS ?= $(patsubst %,tests/test_%.py,api cli datafiles layers portability soundfiles verify)
 
-.PHONY: setup demo test test-verilator test-streams test-synthesis test-torch test-explore test-browser formal examples always-on regress docs lint fuzz bench clean
+.PHONY: setup demo test test-verilator test-streams test-synthesis test-torch test-explore test-browser test-lowest formal examples always-on regress docs lint fuzz bench clean
 
 setup: .venv/installed
 	@"$(BIN)/python" scripts/install_tools.py
@@ -55,6 +56,14 @@ test-explore: setup
 test-browser: setup
 	"$(BIN)/pytest" -q -rs tests/browser
 
+# The oldest version of each dependency that pyproject.toml allows, in a virtual environment of its own.
+test-lowest: setup
+	$(INSTALL) uv
+	"$(BIN)/uv" venv --quiet --clear --python "$(BIN)/python" build/lowest
+	"$(BIN)/uv" pip install --quiet --python build/lowest --resolution lowest-direct -e .
+	"$(BIN)/uv" pip install --quiet --python build/lowest pytest hypothesis
+	OPENBLAS_NUM_THREADS=1 build/lowest/bin/pytest -q $(LOWEST_TESTS) -k 'not verilator'
+
 formal: setup
 	$(PYTEST) tests/formal
 
@@ -82,6 +91,7 @@ lint: .venv/installed
 	"$(BIN)/ruff" check .
 	"$(BIN)/ruff" format --check .
 	"$(BIN)/mypy"
+	"$(BIN)/mypy" --platform win32 --cache-dir .mypy_cache/win32
 
 # For every ten graphs checked in NumPy, two more are spectra and one runs in Verilog.
 fuzz: setup

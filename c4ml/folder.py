@@ -4,7 +4,6 @@ A build writes into `new` in a scratch folder, moves the earlier design to `old`
 If it is killed meanwhile, their manifests still say which files are c4ml's, and the new design can still be read.
 """
 
-import fcntl
 import hashlib
 import io
 import json
@@ -13,16 +12,17 @@ import shutil
 import zipfile
 from collections.abc import Iterator, Mapping
 from contextlib import ExitStack, contextmanager, suppress
-from pathlib import Path, PurePosixPath
+from pathlib import Path, PureWindowsPath
 from typing import Any
 
 import numpy as np
+from filelock import FileLock
 
 from c4ml.arith.arrays import Array
 from c4ml.emit.manifest import FORMAT
 from c4ml.emit.report import REPORT, is_untouched_report
 from c4ml.errors import C4mlError
-from c4ml.files import remedy_for
+from c4ml.files import cache_folder, remedy_for
 
 MANIFEST = "manifest.json"
 _SCRATCH = ".c4ml-build-"
@@ -41,12 +41,17 @@ def npz_bytes(arrays: Mapping[str, Array]) -> bytes:
     return archive.getvalue()
 
 
+def _leaves_its_folder(name: str) -> bool:
+    path = PureWindowsPath(name)  # it knows both kinds of slash, and drives
+    return bool(path.anchor) or ".." in path.parts
+
+
 def _read_manifest(folder: Path) -> dict[str, Any]:
     path = folder / MANIFEST
     try:
         manifest = json.loads(path.read_bytes())
         version, names = manifest["format"], [*manifest["sources"], *manifest["files"]]
-        escapes = [name for name in names if PurePosixPath(name).is_absolute() or ".." in PurePosixPath(name).parts]
+        escapes = [name for name in names if _leaves_its_folder(name)]
     except OSError as error:
         raise C4mlError(f"cannot read {path}: {error.strerror}. Give a folder that `c4ml build` wrote.") from None
     except (ValueError, KeyError, TypeError):
@@ -64,18 +69,23 @@ def _scratches(home: Path, prefix: str = _SCRATCH) -> list[Path]:
 
 
 @contextmanager
-def _locked(folder: Path, kind: int) -> Iterator[None]:
-    """Where the file system can. A scratch folder that is found under the lock is a dead build's."""
+def _locked(folder: Path) -> Iterator[None]:
+    """Keeps other processes out of a design's folder, so a scratch folder that is found there is a dead build's.
+
+    The lock's file is in the cache, since the folder may be read-only or not exist yet. Folders share 256 such files.
+    """
+    name = digest(os.fsencode(os.path.normcase(os.path.realpath(folder))))[:2]
     with ExitStack() as stack:
-        with suppress(OSError):
-            stack.callback(os.close, descriptor := os.open(folder, os.O_RDONLY | os.O_DIRECTORY))
-            fcntl.flock(descriptor, kind)
+        with suppress(OSError, NotImplementedError):  # a cache that cannot be written or locked must not stop a build
+            cache_folder().mkdir(mode=0o700, parents=True, exist_ok=True)
+            (locks := cache_folder() / "locks").mkdir(exist_ok=True)
+            stack.enter_context(FileLock(locks / name))
         yield
 
 
 def read_folder(folder: Path) -> dict[str, bytes]:
     try:
-        with _locked(folder, fcntl.LOCK_SH):
+        with _locked(folder):
             unfinished = [] if os.path.lexists(folder / MANIFEST) else _scratches(folder)
             home = next((path / "new" for path in unfinished if (path / "old" / MANIFEST).exists()), folder)
             manifest = _read_manifest(home)
@@ -130,11 +140,12 @@ def _swap(folder: Path, old: list[str], new: list[str], scratch: Path) -> None:
 def write_folder(folder: Path, files: Mapping[str, bytes], beside_others: bool = False) -> None:
     """With `beside_others`, a folder that holds no design will do if none of its files is in the way."""
     try:
-        exists = os.path.lexists(folder)
-        home, prefix = (folder, _SCRATCH) if exists else (folder.parent, f".c4ml-{digest(os.fsencode(folder.name))}-")
-        if not exists:
-            home.mkdir(parents=True, exist_ok=True)
-        with _locked(home, fcntl.LOCK_EX):
+        with _locked(folder):
+            if exists := os.path.lexists(folder):
+                home, prefix = folder, _SCRATCH
+            else:
+                home, prefix = folder.parent, f".c4ml-{digest(os.fsencode(folder.name))}-"
+                home.mkdir(parents=True, exist_ok=True)
             dead = _scratches(home, prefix)
             clear = beside_others and not any(os.path.lexists(folder / name) for name in files)
             old = _replaceable(folder, files, dead) if exists and not clear else []

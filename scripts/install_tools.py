@@ -36,7 +36,7 @@ def install_from_conda() -> None:
 
 def install_icarus() -> str:
     """Gives the command that is left for the user if this fails."""
-    if shutil.which("apt-get"):
+    if sys.platform == "linux" and shutil.which("apt-get"):
         root = [] if os.geteuid() == 0 else ["sudo", "-n"]  # never wait for a password
         if not root or shutil.which("sudo"):
             run([*root, "apt-get", "update", "-qq"])

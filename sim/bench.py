@@ -17,7 +17,7 @@ from cocotb.simtime import get_sim_time
 from cocotb.triggers import FallingEdge, First, RisingEdge, Timer
 from streams import Port, check_handshake, pauses, record_stream, sink, source
 
-MANIFEST = json.loads(Path("manifest.json").read_text())
+MANIFEST = json.loads(Path("manifest.json").read_bytes())
 SETTINGS = json.loads(os.environ["C4ML_BENCH"])
 VECTORS = dict(np.load(SETTINGS["vectors"]))
 LATENCY, INTERVAL = MANIFEST["latency_cycles"], MANIFEST["interval_cycles"]

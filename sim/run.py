@@ -26,7 +26,7 @@ def _verilator_arguments(top: str, work: Path) -> list[str]:
 
 def run(options: argparse.Namespace, work: Path) -> int:
     design = options.design.resolve()
-    manifest = json.loads((design / "manifest.json").read_text())
+    manifest = json.loads((design / "manifest.json").read_bytes())
     top, verilator = manifest["top"], options.sim == "verilator"
     os.environ.pop("PYTEST_CURRENT_TEST", None)  # under pytest, cocotb would exit on a failure
     # conda's Verilator would run its own Python on this one's PYTHONPATH.
@@ -89,7 +89,8 @@ def main() -> int:
         options.work.mkdir(parents=True, exist_ok=True)
         return run(options, options.work.resolve())
     # Verilator's makefile refuses a path with a space.
-    with tempfile.TemporaryDirectory(dir="/tmp" if " " in tempfile.gettempdir() else None) as scratch:
+    needs_other_place = options.sim == "verilator" and " " in tempfile.gettempdir()
+    with tempfile.TemporaryDirectory(dir="/tmp" if needs_other_place else None) as scratch:
         return run(options, Path(scratch))
 
 

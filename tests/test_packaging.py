@@ -1,5 +1,6 @@
 """A wheel works away from the checkout."""
 
+import re
 import subprocess
 import sys
 import zipfile
@@ -23,6 +24,12 @@ def test_a_wheel_builds_and_verifies(tmp_path, monkeypatch):
     assert done.stdout == f"{tmp_path.resolve()}/installed/c4ml/hdl_templates True\n"
 
 
+def test_no_message_installs_c4ml_by_name():
+    """It is not on PyPI, so such a command finds nothing, or someone else's package."""
+    sources = (Path(__file__).parent.parent / "c4ml").rglob("*.py")
+    assert not [path for path in sources if re.search(r"pip install \W?c4ml", path.read_text(encoding="utf-8"))]
+
+
 def test_only_the_training_side_needs_pytorch(tmp_path):
     onnx.save(mlp(), tmp_path / "model.onnx")
     script = """
@@ -35,4 +42,4 @@ import c4ml.preprocess.fft_torch_op
 """
     done = subprocess.run([sys.executable, "-c", script], cwd=tmp_path, capture_output=True, text=True)
     assert done.stdout == "set()\n"
-    assert "c4ml.torch needs torch. Install c4ml with its extra" in done.stderr
+    assert "c4ml.torch needs torch. To get it: pip install torch brevitas" in done.stderr

@@ -66,7 +66,7 @@ def test_a_program_is_compiled_once_for_the_same_verilog(tmp_path, monkeypatch):
 
     assert compiles_and_agrees() == (True, True)
     assert compiles_and_agrees() == (False, True)
-    (entry,) = (tmp_path / "cache").iterdir()
+    (entry,) = (tmp_path / "cache").glob("*.sim")
     entry.write_bytes(entry.read_bytes()[:-99])
     assert compiles_and_agrees() == (True, True)
     edit(folder / "rtl/top.v", "endmodule", "// changed\nendmodule")

@@ -74,7 +74,7 @@ def _on_cluster(commands: Sequence[Command], address: str) -> Generator[dict[int
     try:
         from distributed import Client
     except ImportError:
-        raise ToolError("--scheduler needs Dask. To get it: pip install 'c4ml[dask]'.") from None
+        raise ToolError("--scheduler needs Dask. To get it: pip install distributed.") from None
     try:
         client = Client(address, timeout=_CONNECT_SECONDS, set_as_default=False)
     except (OSError, ValueError) as error:

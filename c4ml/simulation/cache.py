@@ -8,13 +8,9 @@ from collections.abc import Iterable
 from contextlib import suppress
 from pathlib import Path
 
+from c4ml.files import cache_folder
+
 _MOST_BYTES = 1 << 30
-
-
-def _folder() -> Path:
-    if chosen := os.environ.get("C4ML_CACHE"):
-        return Path(chosen).absolute()
-    return Path(os.environ.get("XDG_CACHE_HOME") or os.path.expanduser("~/.cache"), "c4ml").absolute()
 
 
 def key_of(parts: Iterable[bytes]) -> str:
@@ -22,13 +18,13 @@ def key_of(parts: Iterable[bytes]) -> str:
 
 
 def holds(key: str) -> bool:
-    return os.path.isfile(_folder() / f"{key}.sim")
+    return os.path.isfile(cache_folder() / f"{key}.sim")
 
 
 def fetch(key: str, destination: Path) -> bool:
     """A copy, since another process may evict the entry. One that is damaged counts as absent."""
     try:
-        content = (entry := _folder() / f"{key}.sim").read_bytes()
+        content = (entry := cache_folder() / f"{key}.sim").read_bytes()
     except OSError:
         return False
     digest, program = content[:32], content[32:]
@@ -45,7 +41,7 @@ def store(key: str, program: Path) -> None:
     """An entry appears whole. A cache that cannot be written only costs time."""
     with suppress(OSError):
         content = program.read_bytes()
-        (folder := _folder()).mkdir(mode=0o700, parents=True, exist_ok=True)
+        (folder := cache_folder()).mkdir(mode=0o700, parents=True, exist_ok=True)
         with tempfile.TemporaryDirectory(dir=folder) as scratch:
             (partial := Path(scratch, key)).write_bytes(hashlib.sha256(content).digest() + content)
             partial.replace(folder / f"{key}.sim")

@@ -1,6 +1,6 @@
 """Stream samples through a design's Verilog with no Python in the loop. `verify` uses the cocotb bench instead."""
 
-import os
+import platform
 import re
 import shutil
 from collections.abc import Iterable, Mapping
@@ -65,7 +65,7 @@ class Driver:
     @cached_property
     def key(self) -> str:
         """Memories are read when the program starts, so new weights in them need no new program."""
-        recipe = repr((self.tool.version, os.uname().machine, self.commands)).encode()
+        recipe = repr((self.tool.version, platform.machine(), self.commands)).encode()
         return cache.key_of([recipe, *(text for name, text in sorted(self.files.items()) if not name.endswith(".hex"))])
 
     def _step(self, command: list[str], folder: Path, progress: Progress) -> None:
@@ -85,7 +85,7 @@ class Driver:
 
     def _make(self, command: list[str], folder: Path, progress: Progress) -> None:
         """Verilator's own library takes longer to compile than most designs, and is the same for all of them."""
-        recipe = repr((self.tool, os.uname().machine, command, self.waves)).encode()
+        recipe = repr((self.tool, platform.machine(), command, self.waves)).encode()
         keys = {folder / "obj_dir" / name: cache.key_of([recipe, name.encode()]) for name in _LIBRARY}
         absent = [path for path, key in keys.items() if not cache.fetch(key, path)]
         self._step(command, folder, progress)
@@ -103,7 +103,9 @@ class Driver:
         patience = 4 * (int(self.manifest["latency_cycles"]) + int(self.manifest["interval_cycles"])) + 1000
         command = [str(folder / _PROGRAM)]
         if self.tool.name == "icarus":
-            command = ["vvp", "-n", *command, *["-fst"] * (self.waves == "fst")]
+            # Windows would look for it on this process's PATH, not on the one that the program is given.
+            vvp = shutil.which("vvp", path=environment_for(self.tool)["PATH"]) or "vvp"
+            command = [vvp, "-n", *command, *["-fst"] * (self.waves == "fst")]
         with Progress(f"Simulating {self.manifest['top']} with {self.tool.name}", samples) as progress:
 
             def tick() -> int:

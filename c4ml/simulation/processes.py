@@ -1,7 +1,6 @@
 """Run an outside program so that nothing of it outlives the call, whether it ends, hangs or is interrupted."""
 
 import os
-import signal
 import subprocess
 import tempfile
 import time
@@ -9,6 +8,8 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import IO, Any, NamedTuple
+
+import psutil
 
 from c4ml.errors import C4mlError, ToolError
 
@@ -33,21 +34,30 @@ def cores() -> int:
 
 
 def _stop(process: "subprocess.Popen[bytes]") -> None:
-    """Its whole group, since compilers have children. A first, gentle signal lets them remove their files."""
+    """Ends a process and its descendants, since compilers have children. A first, gentle signal lets them tidy up."""
+    if process.poll() is not None:
+        return
+    family = []
     try:
-        if process.poll() is None:
-            with suppress(ProcessLookupError, PermissionError, subprocess.TimeoutExpired):
-                os.killpg(process.pid, signal.SIGTERM)
-                process.wait(_GRACE_SECONDS)
+        with suppress(psutil.Error):
+            family.append(psutil.Process(process.pid))
+            family += family[0].children(recursive=True)
+        for member in family:
+            with suppress(psutil.Error):
+                member.terminate()
+        with suppress(subprocess.TimeoutExpired):
+            process.wait(_GRACE_SECONDS)
     finally:
-        with suppress(ProcessLookupError, PermissionError):
-            os.killpg(process.pid, signal.SIGKILL)
+        for member in family:
+            with suppress(psutil.Error):
+                member.kill()
         process.wait()
 
 
 @contextmanager
 def started(command: Sequence[str], **options: Any) -> Iterator["subprocess.Popen[bytes]"]:
     try:
+        # In its own session Ctrl-C does not reach it, so `_stop` finds its family whole. Windows ignores the option.
         process = subprocess.Popen(command, stdin=subprocess.DEVNULL, start_new_session=True, **options)
     except OSError as error:
         raise ToolError(f"cannot run {command[0]}: {error.strerror}. Try `c4ml doctor`.") from None

@@ -64,7 +64,7 @@ class Session:
 
     def _outcome(self, test: str, case: ElementTree.Element) -> Outcome:
         path = self.work / f"{test}.json"
-        report = json.loads(path.read_text()) if path.exists() else {}
+        report = json.loads(path.read_bytes()) if path.exists() else {}
         faults = report.get("faults") or [
             f"the bench stopped: {entry.get('message') or entry.get('error_msg') or entry.tag}"
             for entry in case
