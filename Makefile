@@ -91,7 +91,7 @@ lint: .venv/installed
 	"$(BIN)/ruff" check .
 	"$(BIN)/ruff" format --check .
 	"$(BIN)/mypy"
-	"$(BIN)/mypy" --platform win32 --cache-dir .mypy_cache/win32
+	"$(BIN)/mypy" --platform win32 --cache-dir .mypy_cache/win32 c4ml sim
 
 # For every ten graphs checked in NumPy, two more are spectra and one runs in Verilog.
 fuzz: setup

@@ -2,12 +2,12 @@
 
 import warnings
 from collections.abc import Mapping, Sequence
-from contextlib import suppress
+from contextlib import ExitStack, suppress
 from typing import Any, NamedTuple
 
 import numpy as np
 import torch
-from brevitas.nn import QuantLSTM, QuantRNN
+from brevitas.nn import QuantLSTM
 from onnx import ModelProto
 
 from c4ml.arith.arrays import Array
@@ -95,21 +95,29 @@ def _difference(replay: Replay, trial: _Trial) -> str | None:
     return None
 
 
-def _remedy(module: torch.nn.Module) -> str:
-    for name, part in module.named_modules():
-        if isinstance(part, QuantLSTM | QuantRNN):
-            return (
-                f"The exporter cannot write Brevitas's {type(part).__name__} ({name or 'the module'!r}). "
-                "Write its steps out with QuantLinear layers."
-            )
-    return (
-        "Look for randomness, state or branches on values in `forward`, or export its parts to find the one at fault."
-    )
+def _refuse_lost_lstm(
+    module: torch.nn.Module, exported: ModelProto, example: Inputs, options: Mapping[str, Any]
+) -> None:
+    """A known fault of the dynamo exporter. It is looked for directly, since coarse quantizers can hide its effect."""
+    called = set[torch.nn.Module]()
+    lstms = {name or "module": part for name, part in module.named_modules() if isinstance(part, QuantLSTM)}
+    if not lstms or any(node.op_type == "QuantLSTMCell" for node in exported.graph.node):
+        return
+    with ExitStack() as hooks:
+        for lstm in lstms.values():
+            hooks.enter_context(lstm.register_forward_hook(lambda part, *_: called.add(part)))
+        results_of(module, example, options)
+    if lost := [name for name, lstm in lstms.items() if lstm in called]:
+        raise C4mlError(
+            f"the exported model differs from the module: the exporter wrote the QuantLSTM {lost[0]!r} "
+            "as zeros. Write its steps out with QuantLinear layers."
+        )
 
 
 def check_export(module: torch.nn.Module, exported: ModelProto, example: Inputs, options: Mapping[str, Any]) -> None:
     """Raises if the two differ. A model that c4ml cannot run only gets a warning, since it may be for another tool."""
     module = private_copy(module)
+    _refuse_lost_lstm(module, exported, example, options)
     trials, changed = _run_module(module, example, options)
     for name in sorted(changed):  # state is looked for directly, since it may drift too slowly to show in a few trials
         if _is_read(module, name, trials, options):
@@ -126,5 +134,6 @@ def check_export(module: torch.nn.Module, exported: ModelProto, example: Inputs,
     if len(differences) >= _LEAST_DIFFERING:
         raise C4mlError(
             f"the exported model differs from the module on {len(differences)} of {len(trials)} inputs: "
-            f"{differences[0]}. {_remedy(module)}"
+            f"{differences[0]}. Look for randomness, state or branches on values in `forward`, "
+            "or export its parts to find the one at fault."
         )

@@ -26,7 +26,7 @@ def lstm_on_a_skip():
 
 def test_an_lstm_that_the_exporter_writes_as_zeros_is_refused(tmp_path):
     module = nn.Sequential(fixed(6, 0.25), lstm_on_a_skip(), fixed(6, 0.5))
-    with pytest.raises(c4ml.C4mlError, match=r"differs from the module.*QuantLSTM \('1\.lstm'\)"):
+    with pytest.raises(c4ml.C4mlError, match=r"differs from the module.*QuantLSTM '1\.lstm' as zeros"):
         export(module, torch.zeros(1, 3, 4), tmp_path / "model.onnx")
     assert not list(tmp_path.iterdir())
 
@@ -88,9 +88,11 @@ def test_one_wrong_weight_is_found():
         check_export(module, model, [example], {"dynamo": True})
 
 
-def pools():
-    """A sixth of the means are ties, and float32 decides them since the scale is not exact in binary."""
-    return nn.Sequential(fixed(4, 0.3), nn.Linear(64, 64), fixed(4, 0.1), nn.AvgPool1d(6, 1), fixed(4, 0.1))
+def sums_at_half_steps():
+    """Half of the sums are ties, and the order of float32's additions decides them, since 0.1 is not exact in binary."""
+    ternary = nn.Linear(64, 64, bias=False)
+    ternary.weight.data = torch.randint(-1, 2, (64, 64)).float()
+    return nn.Sequential(fixed(4, 0.1), ternary, fixed(8, 0.2))
 
 
 def binary_layers():
@@ -104,7 +106,9 @@ def phases():
     return nn.Sequential(fixed(8, 0.01), Calling(lambda _, x: torch.fft.rfft(x).angle()), nn.Linear(33, 4))
 
 
-@pytest.mark.parametrize(("build", "op"), [(pools, "AveragePool"), (binary_layers, "BipolarQuant"), (phases, "Atan")])
+@pytest.mark.parametrize(
+    ("build", "op"), [(sums_at_half_steps, "MatMul"), (binary_layers, "BipolarQuant"), (phases, "Atan")]
+)
 def test_ties_are_no_difference(build, op):
     assert op in op_types(export(build(), torch.zeros(1, 2, 64)))
 
