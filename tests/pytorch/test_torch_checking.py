@@ -89,7 +89,7 @@ def test_one_wrong_weight_is_found():
 
 
 def sums_at_half_steps():
-    """Half of the sums are ties, and the order of float32's additions decides them, since 0.1 is not exact in binary."""
+    """Half of the sums are ties, and float32's roundings decide them, since 0.1 is not exact in binary."""
     ternary = nn.Linear(64, 64, bias=False)
     ternary.weight.data = torch.randint(-1, 2, (64, 64)).float()
     return nn.Sequential(fixed(4, 0.1), ternary, fixed(8, 0.2))
