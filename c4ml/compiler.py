@@ -7,6 +7,8 @@ from pathlib import Path
 from onnx import ModelProto
 from qonnx.transformation.base import Transformation
 
+from c4ml.advice.area import area_warnings
+from c4ml.advice.outputs import output_warnings
 from c4ml.emit.manifest import make_manifest
 from c4ml.emit.report import REPORT, render_report
 from c4ml.emit.verilog import environment, render_verilog
@@ -57,12 +59,14 @@ def compile_files(
     files["lowered.onnx"] = lowered.SerializeToString()
 
     graph = Graph.from_model(lowered)
-    whole = window_graph(files, graph)
+    reference, whole = source_model(files), window_graph(files, graph)
     if check:
-        check_design(source_model(files), whole, graph)
+        check_design(reference, whole, graph)
     rtl = render_verilog(graph, options.name, options.target)
     sources = [path for path in rtl if path.endswith(".v")]
     manifest = make_manifest(graph, whole, options.name, options.target, sources)
+    warnings = [*output_warnings(reference, whole, options), *area_warnings(reference, graph, manifest["blocks"])]
+    manifest |= {"notes": [*manifest["notes"], *warnings], "warnings": warnings}
     files |= {path: text.encode() for path, text in rtl.items()}
     files |= {f"sim/{path.name}": path.read_bytes() for path in sorted(BENCH.glob("*.py"))}
     stimulus = make_stimulus(graph, seed=0, at_least=simulated_samples(graph))

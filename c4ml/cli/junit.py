@@ -30,15 +30,13 @@ def _cases(result: Mapping[str, Any]) -> Iterator[tuple[str, str | None, str]]:
     if "error" in result:
         yield "setup", "failure" if result["exit_status"] == 1 else "error", result["error"]
         return
-    for test, passed in result["tests"].items():
-        faults = [failure for failure in result["failures"] if failure.startswith(f"test {test}:")]
-        yield test, None if passed else "failure", "; ".join(faults)
-    faults = [failure for failure in result["failures"] if not failure.startswith("test ")]
-    yield "agrees_with_model", "failure" if faults else None, "; ".join(faults)
+    for check in result["checks"]:
+        yield check["name"], {"failed": "failure", "skipped": "skipped"}.get(check["status"]), check["detail"]
 
 
 def _count(element: ElementTree.Element) -> None:
-    for attribute, tag in (("tests", "testcase"), ("failures", "failure"), ("errors", "error")):
+    counted = {"tests": "testcase", "failures": "failure", "errors": "error", "skipped": "skipped"}
+    for attribute, tag in counted.items():
         element.set(attribute, str(len(list(element.iter(tag)))))
 
 

@@ -74,20 +74,21 @@ def print_design(manifest: dict[str, Any]) -> None:
         nodes = ", ".join(stretch["node"] for stretch in stretches)
         line(f"{'Exact' if exact else 'Approximate'} up to: {nodes}")
     for note in manifest["notes"]:
-        line(f"Note: {note}")
+        line(f"{'Warning' if note in manifest.get('warnings', []) else 'Note'}: {note}")
     _print_real_time(manifest)
     timing = f"latency {manifest['latency_cycles']} cycles, interval {manifest['interval_cycles']} cycles"
     line(f"Wrote {manifest['top']} to {manifest['folder']}: {timing}.")
 
 
-def print_report(report: dict[str, Any]) -> None:
-    if "error" in report:  # which is on standard error already
-        return
+def _print_simulation(report: dict[str, Any]) -> None:
     line(f"Verilog against the lowered graph ({report['simulator']}, {report['simulated_samples']} samples):")
     for test, passed in report["tests"].items():
         line(f"  {test}: {'passed' if passed else 'FAILED'}")
     if report["interval_cycles"] is not None:
         line(f"  latency {report['latency_cycles']} cycles, interval {report['interval_cycles']:g} cycles")
+
+
+def _print_agreement(report: dict[str, Any]) -> None:
     line(f"Lowered graph against the model ({report['compared_samples']} samples):")
     rows = [
         [
@@ -103,6 +104,19 @@ def print_report(report: dict[str, Any]) -> None:
     ]
     figures = ["equal", "worst error, steps", "mean error, steps", "SQNR, dB"]
     table(["tensor", "stretch", *figures], rows, figures)
+
+
+def print_report(report: dict[str, Any]) -> None:
+    if "error" in report:  # which is on standard error already
+        return
+    if report["tests"]:
+        _print_simulation(report)
+    if report["stretches"]:
+        _print_agreement(report)
+    for check in report["checks"]:
+        if check["name"] not in report["tests"]:
+            status = {"failed": "FAILED", "skipped": f"skipped ({check['detail']})"}.get(check["status"], "passed")
+            line(f"{check['name']}: {status}")
     if report["waves"]:
         line(f"Waves: {report['waves']}")
     line("Passed." if report["passed"] else "FAILED: " + "; ".join(report["failures"]))
@@ -118,10 +132,14 @@ def verdict(result: dict[str, Any]) -> str:
     return f"{_status(result)}: {result['design']}" + (f" ({result['simulator']})" if result["simulator"] else "")
 
 
+def _skipped(result: dict[str, Any]) -> str:
+    return ", ".join(check["name"] for check in result.get("checks", []) if check["status"] == "skipped")
+
+
 def print_regression(regression: dict[str, Any]) -> None:
     results = regression["results"]
-    rows = ([r["design"], r["simulator"] or "", _status(r), f"{r['seconds']:.1f}"] for r in results)
-    table(["design", "simulator", "result", "seconds"], rows, ["seconds"])
+    rows = ([r["design"], r["simulator"] or "", _status(r), f"{r['seconds']:.1f}", _skipped(r)] for r in results)
+    table(["design", "simulator", "result", "seconds", "skipped"], rows, ["seconds"])
     for result in results:
         if not result["passed"]:
             line(f"{verdict(result)}: {result.get('error') or '; '.join(result['failures'])}")

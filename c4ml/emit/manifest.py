@@ -67,17 +67,25 @@ def _block(name: str, origin: str, block: Block, target: str) -> dict[str, Any]:
     }
 
 
+def interface_of(graph: Graph) -> dict[str, Any]:
+    """The entries by which a host talks to the design."""
+    inputs, outputs = ports_of(graph)
+    return {
+        "inputs": [_port(n, port, graph.time_axes.get(n)) for n, port in zip(graph.inputs, inputs, strict=True)],
+        "outputs": [_port(n, port, graph.time_axes.get(n)) for n, port in zip(graph.outputs, outputs, strict=True)],
+        **_real_time(graph),
+    }
+
+
 def make_manifest(graph: Graph, window: Graph, top: str, target: str, sources: list[str]) -> dict[str, Any]:
-    network, (inputs, outputs) = Network(graph), ports_of(graph)
+    network = Network(graph)
     return {
         "format": FORMAT,
         "top": top,
         "sources": sources,
         "latency_cycles": graph.latency,
         "interval_cycles": graph.interval,
-        "inputs": [_port(n, port, graph.time_axes.get(n)) for n, port in zip(graph.inputs, inputs, strict=True)],
-        "outputs": [_port(n, port, graph.time_axes.get(n)) for n, port in zip(graph.outputs, outputs, strict=True)],
-        **_real_time(graph),
+        **interface_of(graph),
         **({"window_interval_cycles": window.interval} if graph.time_axes else {}),
         "target": target,
         "blocks": [_block(name, network.nodes[name].origin, block, target) for name, block in network.blocks.items()],

@@ -9,9 +9,12 @@ from onnx import ModelProto
 
 from c4ml.arith.arrays import Array, ceil_div
 from c4ml.blocks.checkpoint import Accuracy, Checkpoint
+from c4ml.blocks.ports import Port
 from c4ml.emit.verilog import ports_of
 from c4ml.errors import HardwareError
 from c4ml.graph import Graph, Node
+from c4ml.simulation.progress import Progress
+from c4ml.verification.crosscheck import CrossCheck, cross_check
 from c4ml.verification.limits import CODES_FOR_STATISTICS
 from c4ml.verification.reference import Reference, Run
 from c4ml.verification.report import Agreement
@@ -38,6 +41,7 @@ class Comparison:
     end_to_end: list[Agreement]
     failures: list[str]
     samples: int
+    cross_check: CrossCheck  # of the reference itself
 
 
 def _sqnr_db(hardware: Array, ideal: Array) -> float:
@@ -60,8 +64,7 @@ class Comparer:
     ) -> None:
         self.reference, self.graph, self.stimulus, self.tick = reference, graph, stimulus, tick
         self.points = checkpoints(graph)
-        codes = evaluate_in_batches(graph, stimulus.codes, [node.output for node, _ in self.points.values()])
-        self.hardware = {name: codes[node.output] * op.scale + op.offset for name, (node, op) in self.points.items()}
+        self.hardware = self._hardware_values()
         ports = zip(graph.inputs, ports_of(graph)[0], strict=True)
         self.inputs = {name: stimulus.codes[name] * port.scale + port.offset for name, port in ports}
         self.fed = set(graph.quantized).intersection(self.points)
@@ -69,7 +72,7 @@ class Comparer:
             raise HardwareError(f"the design computes a tensor {unknown[0]!r}, and its model has none of that name.")
         self.spectra = {name: found for name in self.points if (found := reference.spectrum_behind(name))}
         self._kept: dict[int, Run] = {}
-        survey = Survey(reference, self.fed)
+        survey = Survey(reference)
         self.model = self._run_all(survey)
         for name, (node, op) in self.points.items():
             if (shape := self.model[name].shape[1:]) != op.where.shape:
@@ -80,6 +83,15 @@ class Comparer:
             name: Stretch(runs, op, self.hardware[name], self.model[name], graph.unused.get(name, []), graph.noise)
             for name, (_, op) in self.points.items()
         }
+
+    def _hardware_values(self) -> dict[str, Array]:
+        """An output is read at its port, as a host reads it."""
+        places: dict[str, tuple[str, Checkpoint | Port]] = {
+            n: (node.output, op) for n, (node, op) in self.points.items()
+        }
+        places |= {name: (name, port) for name, port in zip(self.graph.outputs, ports_of(self.graph)[1], strict=True)}
+        codes = evaluate_in_batches(self.graph, self.stimulus.codes, [stream for stream, _ in places.values()])
+        return {name: codes[stream] * op.scale + op.offset for name, (stream, op) in places.items()}
 
     def _sample(self, sample: int) -> dict[str, Array]:
         return {name: values[sample] for name, values in self.inputs.items()}
@@ -92,6 +104,9 @@ class Comparer:
         for name, values in fed.items():
             values.flat[self.graph.unused.get(name, [])] = np.nan
         return self.reference.run(self._sample(sample), fed)
+
+    def random_run(self) -> Run:
+        return self.run(int(np.argmax(self.stimulus.uniform)))
 
     def _run_all(self, survey: Survey) -> dict[str, Array]:
         wanted: dict[str, list[Array]] = {name: [] for name in (*self.points, *self.spectra.values())}
@@ -132,8 +147,10 @@ class Comparer:
             spectrum = self.spectra.get(name)
             sqnr = _sqnr_db(self.hardware[name][uniform], self.model[spectrum][uniform]) if spectrum else None
             stretches.append(_summary(stretch, stretch.errors, sqnr))
-        return Comparison(stretches, self._end_to_end(), failures, len(uniform))
+        crossed = cross_check(self.reference, [*self.reference.folded, *self.reference.nodes], self.random_run().read)
+        return Comparison(stretches, self._end_to_end(), failures, len(uniform), crossed)
 
 
 def compare_with_model(source: ModelProto, graph: Graph, stimulus: Stimulus) -> Comparison:
-    return Comparer(Reference(source), graph, stimulus).comparison()
+    with Progress("Holding the lowered graph to the model", len(stimulus.kinds)) as progress:
+        return Comparer(Reference(source), graph, stimulus, progress.show).comparison()

@@ -27,6 +27,7 @@ _SPECTRAL_TOLERANCE = 2.0**-9
 
 class CrossCheck(NamedTuple):
     failures: list[str]
+    checked: int  # nodes
     unchecked: list[str]  # the ops that onnxruntime could not run
 
 
@@ -106,9 +107,11 @@ def _faults(reference: Reference, node: NodeProto, tensors: Mapping[str, Array])
 
 def cross_check(reference: Reference, nodes: Iterable[NodeProto], tensors: Mapping[str, Array]) -> CrossCheck:
     """`tensors` holds the reference's own operands for one sample, and its constants."""
-    failures, unchecked = list[str](), set[str]()
+    failures, checked, unchecked = list[str](), 0, set[str]()
     for node in (node for node in nodes if node.op_type != "Constant"):
-        faults = _faults(reference, node, tensors)
-        failures += faults or []
-        unchecked.update([node.op_type] if faults is None else [])
-    return CrossCheck(failures, sorted(unchecked))
+        if (faults := _faults(reference, node, tensors)) is None:
+            unchecked.add(node.op_type)
+        else:
+            failures += faults
+            checked += 1
+    return CrossCheck(failures, checked, sorted(unchecked))

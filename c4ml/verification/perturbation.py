@@ -62,12 +62,9 @@ class Perturbation:
             return np.full(shape, self.direction)
         return np.asarray(self.random.integers(-1, 1, shape, endpoint=True))
 
-    def _is_noisy(self, tensor: str) -> bool:
-        return tensor in self.structure.approximate and tensor not in self.structure.discrete
-
     def noise(self, node: NodeProto) -> float:
         """How far rule 3 may move the operands of a comparison or a choice."""
-        if not any(map(self._is_noisy, node.input)):
+        if not any(map(self.structure.is_noisy, node.input)):
             return 0.0
         return self.span_share * sum(map(self.survey.span, node.input))
 
@@ -88,7 +85,7 @@ class Perturbation:
             zero = np.asarray(operands[2], float) * step
             x = np.where(np.abs(x + zero) < step / 2, -zero, x)
         margin = np.where(np.isfinite(x) & (x != 0), self.relative * np.abs(x) + self.steps * step, 0)
-        if self._is_noisy(node.input[0]) and not self.random:
+        if self.structure.is_noisy(node.input[0]) and not self.random:
             margin = np.maximum(margin, FLOAT64_STEPS * step)  # an exact tie that rule 3 sets aside may be at zero
         return [np.asarray(x + self._signs(x.shape) * margin), *operands[1:]]
 
@@ -98,7 +95,7 @@ class Perturbation:
             banks = np.asarray(operands[1], float)
             shifts = self._signs((len(banks), 1)) * (self.steps + self.rounding_steps)
             return [x, banks * 2.0**shifts, *operands[2:]]
-        noise = self.rounding_steps * self._is_noisy(node.input[0])
+        noise = self.rounding_steps * self.structure.is_noisy(node.input[0])
         if node.input[0] not in self.rounded and not noise:
             return None
         margin = np.where(np.isfinite(x) & (x != 0), self.relative * np.abs(x) + self.steps, 0) + noise

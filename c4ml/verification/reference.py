@@ -1,6 +1,7 @@
 """The user's model in float64, by onnx's and qonnx's own implementations, with no part of the compiler in it."""
 
 from collections.abc import Callable, Collection, Mapping, Sequence
+from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
@@ -45,6 +46,16 @@ class Reference:
                 self.nodes.append(node)
         self.producers = {name: node for node in self.nodes for name in node.output}
         self._places = {name: place for place, node in enumerate(self.nodes) for name in node.output}
+
+    @cached_property
+    def quantized_constants(self) -> set[str]:
+        """Those that a quantizer gave, at most rearranged."""
+        found: set[str] = set()
+        for node in self.folded:
+            keeps = node.op_type in MOVES and node.input[0] in found
+            if keeps or node.op_type in QUANTIZERS or node.op_type == "DequantizeLinear":
+                found.update(node.output)
+        return found
 
     def streams(self, node: NodeProto) -> list[str]:
         """The operands that depend on the model's input."""

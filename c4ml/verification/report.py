@@ -1,6 +1,21 @@
 """What `verify` found."""
 
-from dataclasses import dataclass
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from typing import Literal, Self
+
+
+@dataclass(frozen=True)
+class Check:
+    """One of `verify`'s checks. `detail` says why it failed, or why it did not run."""
+
+    name: str
+    status: Literal["passed", "failed", "skipped"]
+    detail: str = ""
+
+    @classmethod
+    def of(cls, name: str, failures: Sequence[str]) -> Self:
+        return cls(name, "failed" if failures else "passed", "; ".join(failures))
 
 
 @dataclass(frozen=True)
@@ -29,6 +44,12 @@ class Report:
     stretches: list[Agreement]  # each from the hardware's own codes at the quantizers before it
     end_to_end: list[Agreement]
     waves: str | None
+    checks: list[Check] = field(default_factory=list)  # all of them, the bench's `tests` and the skipped ones too
+
+    @classmethod
+    def empty(cls, seed: int) -> Self:
+        """Before any check has run."""
+        return cls([], seed, "", 0, {}, None, None, 0, [], [], None)
 
     @property
     def passed(self) -> bool:

@@ -31,7 +31,7 @@ def _model_failures(reference: Reference, window: Graph) -> list[str]:
     comparer = Comparer(reference, window, make_probes(window, 0, randoms, special))
     # The compiler takes the meaning of these from onnx's evaluator, as the reference does. `verify` checks the rest.
     shared = [*reference.folded, *(node for node in reference.nodes if node.op_type in MOVES)]
-    if misread := cross_check(reference, shared, comparer.run(0).read).failures:
+    if misread := cross_check(reference, shared, comparer.random_run().read).failures:
         return misread
     if not (failures := comparer.failures()) or all(s.limits.exact for s in comparer.stretches.values()):
         return failures

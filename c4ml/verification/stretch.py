@@ -92,7 +92,7 @@ class Stretch:
     def _float32(self) -> Perturbation:
         rounded = self.runs.survey.rounded(self._nodes, wide_is_exact=self.op.accuracy == Accuracy.EXACT)
         if not self.limits.exact:
-            rounded |= self.runs.structure.approximate - self.runs.structure.discrete - set(self.runs.fed)
+            rounded.update(name for node in self._nodes for name in node.output if self.runs.structure.is_noisy(name))
         return Perturbation(self.runs.structure, self.runs.survey, rounded, FLOAT32_ERROR, FLOAT32_STEPS)
 
     def _noisy(self, at_roundings: bool) -> Perturbation:

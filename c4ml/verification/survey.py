@@ -26,13 +26,14 @@ class Structure:
         self.approximate: set[str] = set()  # with unquantized numbers, and so under rule 3
         self.steep: set[str] = set()  # past a slope with no bound
         self.discrete: set[str] = set()  # from the results of comparisons and choices alone
-        self._reference, self._scaled, self._quantized_constants = reference, set[str](), set[str]()
-        for node in reference.folded:
-            keeps = node.op_type in op_kinds.MOVES and node.input[0] in self._quantized_constants
-            if keeps or node.op_type in op_kinds.QUANTIZERS or node.op_type == "DequantizeLinear":
-                self._quantized_constants.update(node.output)
+        self._scaled: set[str] = set()  # by weights or a gain
+        self._reference, self._fed = reference, fed
         for node in reference.nodes:
             self._visit(node, [name for name in reference.streams(node) if name not in fed])
+
+    def is_noisy(self, tensor: str) -> bool:
+        """Whether rule 3's noise is in a tensor as its readers see it."""
+        return tensor in self.approximate and tensor not in self.discrete and tensor not in self._fed
 
     def _visit(self, node: NodeProto, sources: list[str]) -> None:
         kind, streams = node.op_type, self._reference.streams(node)
@@ -53,7 +54,7 @@ class Structure:
     def _is_quantized_arithmetic(self, node: NodeProto, sources: list[str]) -> bool:
         kind, sums_scaled = node.op_type, bool(self._scaled.intersection(sources))
         if kind in op_kinds.WEIGHTED:
-            return bool(self._quantized_constants.intersection(node.input[:2])) and not sums_scaled
+            return bool(self._reference.quantized_constants.intersection(node.input[:2])) and not sums_scaled
         if kind in op_kinds.SUMS:
             return not sums_scaled
         if kind in op_kinds.GAINS:
@@ -64,8 +65,8 @@ class Structure:
 class Survey:
     """What the tensors held, over all the samples so far."""
 
-    def __init__(self, reference: Reference, fed: Collection[str]) -> None:
-        self._reference, self._fed = reference, fed
+    def __init__(self, reference: Reference) -> None:
+        self._reference = reference
         self._beyond_float32: set[str] = set()
         self._beyond_fixed_point: set[str] = set()
         self._limits: dict[str, tuple[float, float]] = {}
@@ -94,11 +95,14 @@ class Survey:
 
     def rounded(self, stretch: list[NodeProto], wide_is_exact: bool) -> set[str]:
         """The tensors of a stretch that float32's error reaches. `wide_is_exact` spares fixed point of any width."""
-        unheld = self._beyond_float32 & self._beyond_fixed_point if wide_is_exact else self._beyond_float32
+
+        def errs(name: str) -> bool:
+            return name in self._beyond_float32 and (name in self._beyond_fixed_point or not wide_is_exact)
+
         found: set[str] = set()
         for node in stretch:
             streams = self._reference.streams(node)
-            found.update(name for name in streams if name in unheld)
+            found.update(filter(errs, streams))
             inherits = node.op_type not in op_kinds.DECISIONS and found.intersection(streams)
-            found.update(name for name in node.output if inherits or name in unheld)
+            found.update(name for name in node.output if inherits or errs(name))
         return found

@@ -1,6 +1,6 @@
-"""Both comparisons, and their report."""
+"""All of `verify`'s checks, and their report."""
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from dataclasses import replace
 from pathlib import Path
 
@@ -14,10 +14,14 @@ from c4ml.frontend.loading import load_model
 from c4ml.graph import Graph
 from c4ml.simulation.direct import Simulation
 from c4ml.simulation.session import Outcome, Session, open_session
+from c4ml.simulation.staging import checked_manifest
 from c4ml.verification.agreement import Comparison, compare_with_model, samples_for_statistics
+from c4ml.verification.crosscheck import CrossCheck
+from c4ml.verification.lint import lint
 from c4ml.verification.locating import first_difference, first_to_stop, inner_blocks
+from c4ml.verification.ports import manifest_faults
 from c4ml.verification.probes import make_probes
-from c4ml.verification.report import Report
+from c4ml.verification.report import Check, Report
 from c4ml.verification.stimulus import (
     Stimulus,
     bench_vectors,
@@ -97,6 +101,47 @@ def _long_run(files: Mapping[str, bytes], graph: Graph, stimulus: Stimulus, simu
     return [f"test long_run: result {at[0, 0]} of output {name!r} is wrong" for name, at in wrong if len(at)]
 
 
+def _simulate(
+    files: Mapping[str, bytes], graph: Graph, given: Codes | None, simulator: str | None, seed: int, waves: Path | None
+) -> Report:
+    """A report with the Verilog's half filled in."""
+    stimulus, count = _stimulus(graph, given, seed), simulated_samples(graph)
+    count += len(given[graph.inputs[0]]) if given else 0
+    codes, failures, saved = with_stray_bits(graph, stimulus.first(count), seed), dict[str, list[str]](), None
+    with open_session(files, simulator, 2 * count) as session:
+        outcomes = session.run(
+            bench_vectors(graph, codes), session.tests, "--seed", str(seed), *["--waves"] * bool(waves)
+        )
+        if waves and (dump := session.waves()):
+            saved = str(write_new_file(waves / dump.name, dump.read_bytes()))
+        explained: list[str] = []
+        for test, outcome in outcomes.items():
+            failures[test] = [f"test {test}: {fault}" for fault in outcome.faults[:1]]
+            if outcome.faults and not explained:
+                explained = failures[test] = [_explain(session, graph, codes, test, outcome, seed)]
+    if simulated_warmup(graph) < graph.warmup:
+        failures["long_run"] = _long_run(files, graph, stimulus, simulator)
+    return replace(
+        Report.empty(seed),
+        failures=explained + failures.get("long_run", []),
+        simulator=session.tool.name,
+        simulated_samples=count + 1,
+        tests={test: not faults for test, faults in failures.items()},
+        latency_cycles=outcomes[session.tests[0]].latency,
+        interval_cycles=outcomes[session.tests[0]].interval,
+        waves=saved,
+        checks=[Check.of(test, faults) for test, faults in failures.items()],
+    )
+
+
+def _reference_checks(crossed: CrossCheck) -> Iterator[Check]:
+    if crossed.checked:
+        yield Check.of("reference_agrees_with_onnxruntime", crossed.failures)
+    if crossed.unchecked:
+        why = f"not cross-checked, since onnxruntime cannot run {', '.join(crossed.unchecked)}"
+        yield Check("other_ops_agree_with_onnxruntime", "skipped", why)
+
+
 def verify(
     files: Mapping[str, bytes],
     graph: Graph,
@@ -105,33 +150,21 @@ def verify(
     seed: int,
     waves: Path | None,
 ) -> Report:
-    source, window, stimulus = source_model(files), window_graph(files, graph), _stimulus(graph, given, seed)
-    count = simulated_samples(graph) + (len(given[graph.inputs[0]]) if given else 0)
-    codes, failures, saved = with_stray_bits(graph, stimulus.first(count), seed), list[str](), None
-    with open_session(files, simulator, 2 * count) as session:
-        outcomes = session.run(
-            bench_vectors(graph, codes), session.tests, "--seed", str(seed), *["--waves"] * bool(waves)
-        )
-        if waves and (dump := session.waves()):
-            saved = str(write_new_file(waves / dump.name, dump.read_bytes()))
-        for test, outcome in outcomes.items():
-            if outcome.faults and not failures:
-                failures.append(_explain(session, graph, codes, test, outcome, seed))
-    tests = {test: not outcome.faults for test, outcome in outcomes.items()}
-    if simulated_warmup(graph) < graph.warmup:
-        failures += (faults := _long_run(files, graph, stimulus, simulator))
-        tests["long_run"] = not faults
-    comparison = _compare(source, window, graph, given, seed)
-    return Report(
-        failures=failures + comparison.failures,
-        seed=seed,
-        simulator=session.tool.name,
-        simulated_samples=count + 1,
-        tests=tests,
-        latency_cycles=outcomes[session.tests[0]].latency,
-        interval_cycles=outcomes[session.tests[0]].interval,
+    source, window = source_model(files), window_graph(files, graph)
+    misstated = manifest_faults(checked_manifest(files), graph)
+    stated = Check.of("manifest", misstated)
+    if misstated:  # the bench and the user's inputs both go by the manifest
+        skipped = (Check(name, "skipped", "the manifest is wrong") for name in ("simulation", "agrees_with_model"))
+        return replace(Report.empty(seed), failures=misstated, checks=[stated, *skipped])
+    report = _simulate(files, graph, given, simulator, seed, waves)
+    comparison, linted = _compare(source, window, graph, given, seed), lint(files)
+    failures = [*report.failures, *comparison.failures, *comparison.cross_check.failures]
+    agrees = Check.of("agrees_with_model", comparison.failures)
+    return replace(
+        report,
+        failures=failures + [linted.detail] * (linted.status == "failed"),
         compared_samples=comparison.samples,
         stretches=comparison.stretches,
         end_to_end=comparison.end_to_end,
-        waves=saved,
+        checks=[*report.checks, agrees, *_reference_checks(comparison.cross_check), stated, linted],
     )

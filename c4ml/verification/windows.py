@@ -46,9 +46,9 @@ def compare_with_windows(graph: Graph, window: Graph, chunks: Mapping[str, Array
     streamed = evaluate_in_batches(graph, chunks, graph.outputs)
     whole = evaluate_in_batches(window, windows_of(window, chunks, ends), graph.outputs)
     failures = []
-    for name in graph.outputs:
-        time = graph.time_axes.get(name)
-        due = np.stack([time.newest(result) for result in whole[name]]) if time else whole[name]
-        if len(wrong := np.argwhere(streamed[name][ends] != due)):
+    for name, port, whole_port in zip(graph.outputs, ports_of(graph)[1], ports_of(window)[1], strict=True):
+        time, due = graph.time_axes.get(name), whole[name] * whole_port.scale + whole_port.offset
+        due = np.stack([time.newest(result) for result in due]) if time else due
+        if len(wrong := np.argwhere(streamed[name][ends] * port.scale + port.offset != due)):
             failures.append(f"result {ends[wrong[0, 0]]} of output {name!r} differs from that of its whole window")
     return failures

@@ -1,0 +1,27 @@
+"""Run Verilator's lint on a design's Verilog."""
+
+import re
+from collections.abc import Mapping
+
+from c4ml.simulation import processes
+from c4ml.simulation.progress import Progress
+from c4ml.simulation.staging import checked_manifest, rtl_files, staged
+from c4ml.simulation.tools import environment_for, find_tool
+from c4ml.verification.report import Check
+
+
+def lint(files: Mapping[str, bytes]) -> Check:
+    """A plug-in's Verilog is its author's, and only an error in it fails."""
+    tool, manifest = find_tool("verilator"), checked_manifest(files)
+    if tool.problem or not tool.path:
+        return Check("lint", "skipped", f"verilator: {tool.problem}. `c4ml doctor` says how to get it")
+    top = manifest["top"]
+    command = [tool.path, "--lint-only", "-Wno-fatal", "--top-module", top, *manifest["sources"]]
+    with staged(rtl_files(files)) as folder, Progress(f"Linting {top}") as progress:
+        done = processes.run(command, folder, environment_for(tool), tick=progress.show, name=tool.name)
+    plugged = tuple(f"rtl/{top}_{block['name']}.v" for block in manifest.get("blocks", []) if block["kind"] == "plugin")
+    found = re.finditer(r"^%(Error|Warning)[-\w]*: (.*)", done.log, re.MULTILINE)
+    faults = [line[0] for line in found if line[1] == "Error" or not line[2].startswith(plugged)]
+    if done.status and not faults:
+        return Check("lint", "skipped", f"verilator stopped: {done.last_words}")
+    return Check.of("lint", [f"lint: {fault}" for fault in faults[:1]])
