@@ -1,6 +1,7 @@
 """The commands, as a user meets them."""
 
 import json
+import signal
 import subprocess
 import sys
 import wave
@@ -15,7 +16,7 @@ from scipy.io import wavfile
 from typer.testing import CliRunner
 
 import c4ml
-from c4ml.cli.commands import app
+from c4ml.cli.commands import app, main
 from c4ml.cli.datafiles import read_inputs
 
 EXAMPLES = Path(__file__).parent.parent / "examples"
@@ -183,3 +184,14 @@ def test_wav_channels_go_to_the_inputs_channels(tmp_path):
     assert np.array_equal(values, [[LEVELS * 1024, LEVELS * -1024]])
     with pytest.raises(c4ml.C4mlError, match=r"2 channels\. Give one with the input's 3"):
         read_inputs([tmp_path / "clip.wav"], audio_manifest(1, 3, 6), print)
+
+
+def test_the_command_starts_where_there_is_no_sighup(monkeypatch):
+    handled = []
+    monkeypatch.delattr("signal.SIGHUP")
+    monkeypatch.setattr("signal.getsignal", lambda number: signal.SIG_DFL)
+    monkeypatch.setattr("signal.signal", lambda number, handler: handled.append(number))
+    monkeypatch.setattr("sys.argv", ["c4ml", "--version"])
+    with pytest.raises(SystemExit, match="0"):
+        main()
+    assert handled == [signal.SIGTERM]

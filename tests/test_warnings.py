@@ -28,20 +28,22 @@ def relative_error(model, design):
     return np.abs(design.predict(*inputs) - expected).max() / np.abs(expected).max()
 
 
-def float_layers(count):
+def float_layers(*matrices):
     net = Net()
-    x = net.input(1, 16, bits=8)
-    for _ in range(count):
-        x = net.op("MatMul", x, net.noise(16, 16) / 4)
+    x = net.input(1, len(matrices[0]), bits=8)
+    for weights in matrices:
+        x = net.op("MatMul", x, weights)
     return net.model(x)
 
 
 def test_an_output_with_little_signal_names_a_type_that_fits():
-    design = c4ml.compile(model := float_layers(8))
+    # The second layer undoes the first, which a range that goes element by element cannot see.
+    mixing = 1 + np.random.default_rng(0).normal(size=(4, 4)) / 2000
+    design = c4ml.compile(model := float_layers(mixing, np.linalg.inv(mixing)))
     assert "Little signal" in warning(design)
     mended = c4ml.compile(model, output_type=suggested_type(warning(design)))
     assert not [text for text in mended.manifest["warnings"] if text.startswith("Output")]
-    assert relative_error(model, mended) < 1e-3 < relative_error(model, design)
+    assert relative_error(model, mended) < 1e-2 < relative_error(model, design)
 
 
 def test_an_output_type_that_saturates_names_one_that_does_not(tmp_path):
@@ -86,6 +88,16 @@ def power_spectrum():
     return net.model(net.op("ReduceSumSquare", spectrum, ints(-1)))
 
 
-@pytest.mark.parametrize("model", [mlp(), complex_fft(64), log_mel(), spotter(16), float_layers(1), power_spectrum()])
+@pytest.mark.parametrize(
+    "model",
+    [
+        mlp(),
+        complex_fft(64),
+        log_mel(),
+        spotter(16),
+        float_layers(np.random.default_rng(0).normal(size=(8, 8))),
+        power_spectrum(),
+    ],
+)
 def test_ordinary_models_get_no_warning(model):
     assert c4ml.compile(model, check=False).manifest["warnings"] == []
