@@ -7,6 +7,8 @@ from typing import Any, get_args, get_origin, get_type_hints
 import numpy as np
 from onnx import AttributeProto, TensorProto, helper, numpy_helper
 
+from c4ml.arith.arrays import Array
+
 
 @cache
 def _field_types(record: Any) -> dict[str, Any]:
@@ -14,10 +16,10 @@ def _field_types(record: Any) -> dict[str, Any]:
     return {field.name: hints[field.name] for field in fields(record)}
 
 
-def _encode(value: Any) -> int | str | TensorProto:
+def _encode(value: Any, kind: Any) -> int | str | TensorProto:
     if isinstance(value, str):
         return value
-    if isinstance(value, int | np.integer | np.bool_):
+    if isinstance(value, int | np.integer | np.bool_) and kind != Array:  # NumPy turns an array with no axes into one
         return int(value)
     array = np.asarray(value)  # an ONNX float attribute would be cut to 32 bits
     if array.dtype.kind == "i" and array.size:
@@ -43,7 +45,8 @@ def _decode(attribute: AttributeProto, kind: Any) -> Any:
 
 
 def to_attributes(record: Any) -> list[AttributeProto]:
-    return [helper.make_attribute(name, _encode(getattr(record, name))) for name in _field_types(record.__class__)]
+    types = _field_types(record.__class__)
+    return [helper.make_attribute(name, _encode(getattr(record, name), kind)) for name, kind in types.items()]
 
 
 def from_attributes(kind: Any, attributes: list[AttributeProto]) -> Any:

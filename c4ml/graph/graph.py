@@ -5,6 +5,7 @@ from collections import defaultdict
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass, field
+from itertools import count
 from typing import Self
 
 from onnx import ModelProto, TensorProto, ValueInfoProto, helper
@@ -58,9 +59,10 @@ class Graph:
     def __post_init__(self) -> None:  # JSON turns tuples into lists
         self.time_axes = {name: TimeAxis(*time) for name, time in self.time_axes.items()}
         self.pace = self.pace and Pace(*self.pace)
+        self._numbers: defaultdict[str, Iterator[int]] = defaultdict(count)  # those that each stem has not tried yet
 
     def new_tensor(self, stem: str, shape: Shape) -> str:
-        name = next(name for count in range(len(self.shapes) + 1) if (name := f"{stem}{count}") not in self.shapes)
+        name = next(name for number in self._numbers[stem] if (name := f"{stem}{number}") not in self.shapes)
         self.shapes[name] = shape
         return name
 
@@ -82,7 +84,8 @@ class Graph:
         self.nodes = [node for node in self.nodes if node.output in live]
 
     def check_inputs_are_read(self) -> None:
-        if unread := [name for name in self.inputs if not self.consumers()[name]]:
+        consumers = self.consumers()
+        if unread := [name for name in self.inputs if not consumers[name]]:
             raise C4mlError(f"input {unread[0]!r} affects no output. Remove it from the model's inputs.")
 
     def evaluate(self, inputs: Mapping[str, Array]) -> dict[str, Array]:
@@ -98,7 +101,8 @@ class Graph:
         def described(names: list[str]) -> list[ValueInfoProto]:
             return [helper.make_tensor_value_info(name, element_type, self.shapes[name]) for name in names]
 
-        inner = [node.output for node in self.nodes if node.output not in self.outputs]
+        outputs = set(self.outputs)
+        inner = [node.output for node in self.nodes if node.output not in outputs]
         graph = helper.make_graph([], "c4ml", described(self.inputs), described(self.outputs), [], "", described(inner))
         domains = sorted({node.op.domain for node in self.nodes})
         opsets = [helper.make_opsetid("", 13), *(helper.make_opsetid(domain, 1) for domain in domains)]

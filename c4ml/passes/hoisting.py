@@ -1,6 +1,5 @@
 """Move a quantizer up a chain of nodes that it commutes with."""
 
-from collections.abc import Iterator
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -68,31 +67,39 @@ def _commute(op: Quantize, node: Node, shape: Shape) -> tuple[Quantize | None, O
     return None, None
 
 
-def hoists(graph: Graph, quantizer: Node) -> Iterator[Hoist]:
-    """Each place that a quantizer can reach, nearest first."""
-    assert isinstance(quantizer.op, Quantize)
-    producers, consumers = graph.producers(), graph.consumers()
-    hoist = Hoist(quantizer.inputs[0], quantizer.op, ())
-    while True:
-        yield hoist
-        node = producers.get(hoist.tensor)
-        private = len(consumers[hoist.tensor]) == 1 and hoist.tensor not in (*graph.outputs, *graph.quantized)
-        if not (node and private and len(node.inputs) == 1):
-            return
-        lifted, left = _commute(hoist.op, node, graph.shapes[node.inputs[0]])
-        if lifted is None:
-            return
-        hoist = Hoist(node.inputs[0], lifted, ((replace(node, op=left),) if left else ()) + hoist.passed)
+class Hoister:
+    """Finds where quantizers can go, and moves the chosen ones all at once. No two of their chains share a node."""
 
+    def __init__(self, graph: Graph) -> None:
+        self.graph, self.producers, self.consumers = graph, graph.producers(), graph.consumers()
+        self.named = {*graph.outputs, *graph.quantized}  # these must keep their values
+        self.replacements: dict[str, list[Node]] = {}  # by the quantizer's result
 
-def apply_hoist(graph: Graph, quantizer: Node, hoist: Hoist) -> None:
-    nodes, tensor = [], hoist.tensor
-    for node in (replace(quantizer, op=hoist.op, output=hoist.tensor), *hoist.passed):
-        nodes.append(replace(node, inputs=(tensor,), output=graph.new_tensor("hoisted", graph.shapes[node.output])))
-        tensor = nodes[-1].output
-    at = graph.nodes.index(quantizer)
-    graph.nodes[at : at + 1] = [*nodes[:-1], replace(nodes[-1], output=quantizer.output)]
-    graph.remove_dead_nodes()
+    def furthest(self, quantizer: Node) -> Hoist:
+        assert isinstance(quantizer.op, Quantize)
+        tensor, op, passed = quantizer.inputs[0], quantizer.op, []
+        while (node := self.producers.get(tensor)) and len(node.inputs) == 1 and self._is_private(tensor):
+            lifted, left = _commute(op, node, self.graph.shapes[node.inputs[0]])
+            if lifted is None:
+                break
+            tensor, op = node.inputs[0], lifted
+            passed += [replace(node, op=left)] if left else []
+        return Hoist(tensor, op, tuple(reversed(passed)))
+
+    def _is_private(self, tensor: str) -> bool:
+        return len(self.consumers[tensor]) == 1 and tensor not in self.named
+
+    def choose(self, quantizer: Node, hoist: Hoist) -> None:
+        nodes, tensor = [], hoist.tensor
+        for node in (replace(quantizer, op=hoist.op, output=hoist.tensor), *hoist.passed):
+            output = self.graph.new_tensor("hoisted", self.graph.shapes[node.output])
+            nodes.append(replace(node, inputs=(tensor,), output=output))
+            tensor = output
+        self.replacements[quantizer.output] = [*nodes[:-1], replace(nodes[-1], output=quantizer.output)]
+
+    def apply(self) -> None:
+        self.graph.nodes = [new for node in self.graph.nodes for new in self.replacements.get(node.output, [node])]
+        self.graph.remove_dead_nodes()
 
 
 class HoistQuantizers(GraphPass):
@@ -101,11 +108,11 @@ class HoistQuantizers(GraphPass):
     def rewrite(self, graph: Graph) -> Graph:
         if not any(isinstance(node.op, Reduce) for node in graph.nodes):
             return graph
-        for node in [node for node in graph.nodes if isinstance(node.op, Quantize)]:
-            *_, furthest = hoists(graph, node)
-            pools = any(isinstance(passed.op, Reduce) for passed in furthest.passed)
-            producer = graph.producers().get(furthest.tensor)
-            narrow_already = furthest.tensor in graph.quantized or (producer and isinstance(producer.op, Quantize))
-            if pools and not narrow_already:
-                apply_hoist(graph, node, furthest)
+        hoister, quantizers = Hoister(graph), [node for node in graph.nodes if isinstance(node.op, Quantize)]
+        narrow_already = {*graph.quantized, *(node.output for node in quantizers)}
+        for node in quantizers:
+            hoist = hoister.furthest(node)
+            if any(isinstance(passed.op, Reduce) for passed in hoist.passed) and hoist.tensor not in narrow_already:
+                hoister.choose(node, hoist)
+        hoister.apply()
         return graph

@@ -10,35 +10,34 @@ from c4ml.frontend.datatypes import CodeType
 from c4ml.graph import Graph, Node
 from c4ml.options import ANY_TENSOR, check_names
 from c4ml.passes.base import GraphPass
-from c4ml.passes.hoisting import apply_hoist, hoists
+from c4ml.passes.hoisting import Hoister
 from c4ml.primitives import Affine, Quantize
 
 
-def _hoist_own_quantizer(graph: Graph, tensor: str) -> bool:
-    consumers = graph.consumers()
-    while len(readers := consumers[tensor]) == 1 and not isinstance(readers[0].op, Quantize):
+def _hoist_own_quantizer(hoister: Hoister, input_name: str) -> bool:
+    tensor = input_name
+    while len(readers := hoister.consumers[tensor]) == 1 and not isinstance(readers[0].op, Quantize):
+        if len(readers[0].inputs) > 1:
+            return False
         tensor = readers[0].output
     if len(readers) != 1:
         return False
-    *_, furthest = hoists(graph, readers[0])
-    if reaches := furthest.tensor in graph.inputs:
-        apply_hoist(graph, readers[0], furthest)
+    hoist = hoister.furthest(readers[0])
+    if reaches := hoist.tensor == input_name:
+        hoister.choose(readers[0], hoist)
     return reaches
 
 
-def _insert_quantizer(graph: Graph, tensor: str, kind: CodeType) -> None:
-    codes, values = (graph.new_tensor(f"{tensor}:", graph.shapes[tensor]) for _ in range(2))
-    scale, offset, (low, high) = np.array(kind.scale), np.array(kind.offset), map(float, kind.codes)
-    graph.nodes = [
-        Node(
-            Quantize(gain=1 / scale, bias=-offset / scale, low=low, high=high, rounding=kind.rounding),
-            (tensor,),
-            codes,
-            tensor,
-        ),
-        Node(Affine(gain=scale, bias=offset), (codes,), values, tensor),
-        *(replace(node, inputs=tuple(values if n == tensor else n for n in node.inputs)) for node in graph.nodes),
-    ]
+def _insert_quantizers(graph: Graph, kinds: Mapping[str, CodeType]) -> None:
+    added: list[Node] = []
+    values = {}  # what the nodes read in place of each input
+    for tensor, kind in reversed(list(kinds.items())):
+        codes, values[tensor] = (graph.new_tensor(f"{tensor}:", graph.shapes[tensor]) for _ in range(2))
+        scale, offset, (low, high) = np.array(kind.scale), np.array(kind.offset), map(float, kind.codes)
+        quantize = Quantize(gain=1 / scale, bias=-offset / scale, low=low, high=high, rounding=kind.rounding)
+        added.append(Node(quantize, (tensor,), codes, tensor))
+        added.append(Node(Affine(gain=scale, bias=offset), (codes,), values[tensor], tensor))
+    graph.nodes = added + [replace(node, inputs=tuple(values.get(n, n) for n in node.inputs)) for node in graph.nodes]
 
 
 class QuantizeInputs(GraphPass):
@@ -50,9 +49,9 @@ class QuantizeInputs(GraphPass):
 
     def rewrite(self, graph: Graph) -> Graph:
         check_names("input_type", self.given, graph.inputs)
-        default_used = False
+        hoister, kinds, default_used = Hoister(graph), {}, False
         for tensor in graph.inputs:
-            if tensor not in self.given and _hoist_own_quantizer(graph, tensor):
+            if tensor not in self.given and _hoist_own_quantizer(hoister, tensor):
                 continue
             kind = self.given.get(tensor) or self.declared.get(tensor)
             default_used |= kind is None
@@ -61,7 +60,9 @@ class QuantizeInputs(GraphPass):
                     f"input {tensor!r} has no type: no single quantizer covers it, and it has no annotation. "
                     "Give it one with --input-type (input_type= in Python), such as INT12 or FIXED<16,6>."
                 )
-            _insert_quantizer(graph, tensor, kind)
+            kinds[tensor] = kind
+        hoister.apply()
+        _insert_quantizers(graph, kinds)
         if ANY_TENSOR in self.given and not default_used:
             graph.notes.append("The input type is not used: every input has one. Write NAME=TYPE to override it.")
         return graph
