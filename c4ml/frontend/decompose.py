@@ -10,29 +10,46 @@ from onnx import ModelProto, NodeProto, TensorProto, numpy_helper
 
 from c4ml.arith.arrays import Array
 from c4ml.errors import C4mlError, UnsupportedError
+from c4ml.extension.registry import DecompositionPlugin, plugin_of
+from c4ml.frontend.declared import declared_shapes, shape_notes
+from c4ml.frontend.domains import is_known
 from c4ml.frontend.evaluation import Evaluator
+from c4ml.frontend.refusals import Refusals
 from c4ml.frontend.registry import decomposition_of
-from c4ml.frontend.screening import screen
+from c4ml.frontend.screening import result_types, screen
 from c4ml.frontend.site import Site, Tensor, Value
+from c4ml.frontend.standins import UnknownShapeError, stand_in
 from c4ml.graph import Graph
 from c4ml.graph.graph import blame
+from c4ml.limits import MOST_FOLDED_BYTES
 
-FLOAT_TYPES = (TensorProto.UNDEFINED, TensorProto.FLOAT, TensorProto.DOUBLE, TensorProto.FLOAT16)
+FLOAT_TYPES = (
+    TensorProto.UNDEFINED,
+    TensorProto.DOUBLE,
+    *(number for name, number in TensorProto.DataType.items() if "FLOAT" in name),
+)
+_MEASURING = ("Shape", "Size")  # constant, whatever their operand
+
+
+@contextmanager
+def _explained(node: NodeProto) -> Iterator[None]:
+    """A file can hold any nonsense, and NumPy or onnx is the first to trip over it."""
+    try:
+        yield
+    except C4mlError:
+        raise
+    except Exception as error:
+        cause = f"{type(error).__name__}: {error}".splitlines()[0][:200]
+        raise UnsupportedError(
+            f"this {node.op_type} does not fit its operands or attributes ({cause}). Export the model again"
+        ) from error
 
 
 @contextmanager
 def reading(node: NodeProto) -> Iterator[None]:
-    """A file can hold any nonsense, and NumPy or onnx is the first to trip over it."""
-    with blame(node.name):
-        try:
-            yield
-        except C4mlError:
-            raise
-        except Exception as error:
-            cause = f"{type(error).__name__}: {error}".splitlines()[0][:200]
-            raise UnsupportedError(
-                f"this {node.op_type} does not fit its operands or attributes ({cause}). Export the model again"
-            ) from error
+    """Whatever goes wrong within becomes an error that names the node."""
+    with blame(node.name), _explained(node):
+        yield
 
 
 def live_nodes(model: ModelProto) -> list[NodeProto]:
@@ -55,8 +72,11 @@ def initializers(model: ModelProto) -> dict[str, Array]:
 
 
 class _Decomposer:
-    def __init__(self, model: ModelProto) -> None:
-        self.evaluator, self.nodes = Evaluator(model), live_nodes(model)
+    """It goes on past a node that it refuses, to find all the others."""
+
+    def __init__(self, model: ModelProto, refusals: Refusals) -> None:
+        self.model, self.refusals = model, refusals
+        self.evaluator, self.nodes, self.declared = Evaluator(model), live_nodes(model), declared_shapes(model)
         self.graph = Graph([t.name for t in model.graph.input], [t.name for t in model.graph.output])
         self.graph.shapes = {name: () for node in self.nodes for name in node.output}  # reserves the names
         self.constants = initializers(model)
@@ -69,31 +89,71 @@ class _Decomposer:
         for node in self.nodes:
             for name in node.input:
                 self.readers[name].append(node)
+        self.unknown_constants: set[str] = set()  # those that a refused node was to give
 
-    def run(self) -> Graph:
+    def walk(self) -> None:
         # Constants come first, so that a rule can look at the operands of the node after its own.
-        for visit in (self._fold, self._visit):
-            for node in self.nodes:
-                if node.output[0] not in self.values:
-                    with reading(node):
-                        visit(node)
-        self._check_ends()
-        return self.graph
+        for node in self.nodes:
+            if self._is_constant(node):
+                self._attempt(node)
+        for node in self.nodes:
+            if not any(name in self.values or name in self.unknown_constants for name in node.output):
+                self._attempt(node)
 
-    def _fold(self, node: NodeProto) -> bool:
+    def _is_constant(self, node: NodeProto) -> bool:
+        return all(name in self.constants or name in self.unknown_constants for name in node.input if name)
+
+    def _attempt(self, node: NodeProto) -> None:
+        constant = self._is_constant(node) or node.op_type in _MEASURING
+        try:
+            if not self._can_check(node, constant):
+                self._pass_over(node, constant)
+                return
+            with _explained(node):
+                (self._fold if constant else self._visit)(node)
+        except UnknownShapeError:
+            self._pass_over(node, constant)
+        except UnsupportedError as error:
+            if not self.refusals:  # a wrong shape may be why this node does not fit
+                self.refusals.hints = self.shape_notes()
+            self.refusals.add_use(node, str(error))
+            self._pass_over(node, constant)
+
+    def _can_check(self, node: NodeProto, constant: bool) -> bool:
+        """In a model that is refused already, some nodes cannot be run, or not within the limits."""
+        return not self.refusals or (
+            is_known(node.domain)
+            and not isinstance(plugin_of(node), DecompositionPlugin)
+            and self.unknown_constants.isdisjoint(node.input)
+            and (self.evaluator.folded_bytes <= MOST_FOLDED_BYTES if constant else bool(decomposition_of(node)))
+        )
+
+    def _pass_over(self, node: NodeProto, constant: bool) -> None:
+        if constant:
+            self.unknown_constants.update(filter(None, node.output))
+            return
+        inferred = {} if node.domain else result_types(node, self.values, self.evaluator.opsets[""])
+        for name in filter(None, node.output):
+            self.values[name] = stand_in(name, inferred.get(name), self.declared.get(name))
+            kind = inferred[name].tensor_type.elem_type if name in inferred else TensorProto.UNDEFINED
+            if kind not in (*FLOAT_TYPES, TensorProto.BOOL):
+                self.integers.add(name)
+
+    def shape_notes(self) -> list[str]:
+        shapes = {name: value.shape for name, value in self.values.items() if isinstance(value, Tensor)}
+        return shape_notes(self.model, self.nodes, shapes, self.constants)
+
+    def _fold(self, node: NodeProto) -> None:
         known = self.constants
-        if node.op_type in ("Shape", "Size") and isinstance(operand := self.values.get(node.input[0]), Tensor):
+        if node.op_type in _MEASURING and isinstance(operand := self.values[node.input[0]], Tensor):
             known = {node.input[0]: np.broadcast_to(np.float32(0), operand.shape)}
-        if constant := all(name in known for name in node.input if name):
-            screen(node, self.values, self.evaluator.opsets[""])
-            results = self.evaluator.fold(node, known)
-            self.constants |= results
-            self.values |= results
-        return constant
+        screen(node, self.values, self.evaluator.opsets[""])
+        results = self.evaluator.fold(node, known)
+        self._check_unused([name for name in node.output if name not in results])
+        self.constants |= results
+        self.values |= results
 
     def _visit(self, node: NodeProto) -> None:
-        if self._fold(node):
-            return
         if (decomposition := decomposition_of(node)) is None:
             raise UnsupportedError(f"{node.op_type!r} is not supported. `c4ml ops` lists what is; a plug-in adds more")
         screen(node, self.values, self.evaluator.opsets[""])
@@ -103,8 +163,7 @@ class _Decomposer:
         site = Site(node, self.values, self.readers, self.graph, self.evaluator, on_integers)
         results = decomposition.rule(site)
         results = results if isinstance(results, list) else [results]
-        if any(self.readers[name] or name in self.graph.outputs for name in site.outputs[len(results) :] if name):
-            raise UnsupportedError("only its first output is supported. Leave the others unused")
+        self._check_unused(site.outputs[len(results) :])
         for name, result in zip(filter(None, site.outputs), results, strict=False):
             self._give_name(site, result, name)
         casts_to_integers = node.op_type == "Cast" and site.attributes["to"] not in FLOAT_TYPES
@@ -115,6 +174,10 @@ class _Decomposer:
         ):
             self.integers.update(site.outputs[-1:] if node.op_type == "TopK" else site.outputs)
 
+    def _check_unused(self, outputs: list[str]) -> None:
+        if any(self.readers[name] or name in self.graph.outputs for name in outputs if name):
+            raise UnsupportedError("only its first output is supported. Leave the others unused")
+
     def _give_name(self, site: Site, result: Tensor, name: str) -> None:
         if not self.graph.nodes or self.graph.nodes[-1].output != result.name or result.name in self.values:
             result = site.reshape(result, *result.shape)
@@ -122,7 +185,7 @@ class _Decomposer:
         self.graph.shapes[name] = result.shape
         self.values[name] = Tensor(name, result.shape)
 
-    def _check_ends(self) -> None:
+    def check_ends(self) -> None:
         self.graph.remove_dead_nodes()
         produced = self.graph.producers()
         for name in self.graph.outputs:
@@ -132,4 +195,15 @@ class _Decomposer:
 
 
 def decompose(model: ModelProto) -> Graph:
-    return _Decomposer(model).run()
+    decomposer = _Decomposer(model, Refusals())
+    decomposer.walk()
+    if decomposer.refusals:
+        raise decomposer.refusals.error()
+    decomposer.check_ends()
+    decomposer.graph.notes += decomposer.shape_notes()
+    return decomposer.graph
+
+
+def find_refusals(model: ModelProto, refusals: Refusals) -> None:
+    """Add to the refusals of a model's unsupported ops all that `decompose` would refuse of the other nodes."""
+    _Decomposer(model, refusals).walk()

@@ -11,18 +11,15 @@ import numpy as np
 from qonnx.custom_op.general.im2col import im2col_indices_nchw
 
 from c4ml.arith.arrays import Array
+from c4ml.frontend.autopad import explicit_pads
 
 
 def _axis_windows(size: int, axis: int, rank: int, attributes: Mapping[str, Any]) -> tuple[Array, Array]:
     """[outputs, kernel]: the position under each tap, and whether it is on the input or its declared padding."""
     kernel = attributes["kernel_shape"][axis]
     stride, dilation = (attributes.get(name, [1] * rank)[axis] for name in ("strides", "dilations"))
-    before, after = attributes.get("pads", [0] * 2 * rank)[axis::rank]
-    reach, auto_pad = (kernel - 1) * dilation + 1, attributes.get("auto_pad", "NOTSET")
-    if auto_pad != "NOTSET":
-        total = 0 if auto_pad == "VALID" else max((ceil(size / stride) - 1) * stride + reach - size, 0)
-        before = (ceil if auto_pad == "SAME_LOWER" else floor)(total / 2)
-        after = total - before
+    before, after = attributes["pads"][axis::rank]
+    reach = (kernel - 1) * dilation + 1
     count = (ceil if attributes.get("ceil_mode") else floor)((size + before + after - reach) / stride) + 1
     if attributes.get("ceil_mode") and (count - 1) * stride >= size + before:
         count -= 1
@@ -31,6 +28,7 @@ def _axis_windows(size: int, axis: int, rank: int, attributes: Mapping[str, Any]
 
 
 def _pool(op_type: str, x: Array, attributes: Mapping[str, Any]) -> Array:
+    attributes = {**attributes, "pads": explicit_pads(op_type, attributes, x.shape[2:], attributes["kernel_shape"])}
     for axis, size in enumerate(x.shape[2:]):
         positions, declared = _axis_windows(size, axis, x.ndim - 2, attributes)
         inside = (positions >= 0) & (positions < size)

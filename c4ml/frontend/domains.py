@@ -17,6 +17,11 @@ def is_built_in(domain: str) -> bool:
     return domain in _DOMAINS
 
 
+def is_known(domain: str) -> bool:
+    """Whether a node that has this domain after `admit` may be run."""
+    return domain == DOMAIN or domain in _DOMAINS.values()
+
+
 def admit(node: NodeProto) -> None:
     """A plug-in's node also notes where the plug-in came from, for whoever opens the design without it."""
     if node.domain in _DOMAINS:
@@ -35,6 +40,10 @@ def admit(node: NodeProto) -> None:
 def unify_domains(model: ModelProto) -> None:
     for node in model.graph.node:
         admit(node)
+    unify_opsets(model)
+
+
+def unify_opsets(model: ModelProto) -> None:
     versions = {node.domain: 1 for node in model.graph.node} | {"": 13}
     versions |= {_DOMAINS[opset.domain]: opset.version for opset in model.opset_import if opset.domain in _DOMAINS}
     del model.opset_import[:]

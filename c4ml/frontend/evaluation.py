@@ -8,13 +8,14 @@ import numpy as np
 from onnx import ModelProto, NodeProto, TensorProto, helper, numpy_helper
 from onnx.reference import ReferenceEvaluator
 from qonnx.custom_op.general.intquant import int_quant
+from qonnx.custom_op.general.multithreshold import multithreshold
 from qonnx.custom_op.registry import getCustomOp
 
-from c4ml._domains import QONNX_DOMAIN
 from c4ml.arith.arrays import Array
 from c4ml.errors import UnsupportedError
 from c4ml.extension.binding import STREAM, Binding
 from c4ml.extension.registry import DOMAIN as PLUGIN_DOMAIN
+from c4ml.frontend.corrections import CORRECTIONS, Call
 from c4ml.frontend.definitions import DEFINITIONS
 from c4ml.limits import MOST_FOLDED_BYTES
 
@@ -31,10 +32,23 @@ def attributes_of(node: NodeProto) -> dict[str, Any]:
 
 
 def threshold_axis(node: NodeProto, shape: Sequence[int], rows: int) -> int:
-    """MultiThreshold's channel axis. Without a layout, qonnx takes the last of three and finn-base the second."""
-    if "C" in (layout := attributes_of(node).get("data_layout", "")):
-        return int(layout.index("C")) if len(layout) == len(shape) else len(shape) - 1 if layout[-1] == "C" else 1
-    return 2 if len(shape) == 3 and rows in (1, shape[2]) else min(1, len(shape) - 1)
+    """MultiThreshold's channel axis: the place of the C in its layout, even if the tensor has more axes than that.
+
+    Without a layout, qonnx takes the last of three axes and finn-base the second.
+    """
+    if layout := attributes_of(node).get("data_layout"):
+        axis = layout.index("C") if "C" in layout else 1
+    else:
+        axis = 2 if len(shape) == 3 and rows in (1, shape[2]) else 1
+    return min(axis, len(shape) - 1)
+
+
+def _multi_threshold(node: NodeProto, x: Array, thresholds: Array) -> Array:
+    given, channels = attributes_of(node), np.atleast_1d(x)
+    axis = threshold_axis(node, channels.shape, len(thresholds))
+    scaling = given.get("out_scale", 1.0), given.get("out_bias", 0.0)
+    result = multithreshold(np.moveaxis(channels, axis, 0)[None], thresholds, *scaling)
+    return np.moveaxis(result[0], 0, axis).reshape(x.shape)
 
 
 def _int_quant(node: NodeProto, inputs: Sequence[Array], dtype: Any) -> Array:
@@ -83,12 +97,14 @@ class Evaluator:
                 return [np.asarray(_dequantize(node, inputs))]
             if definition := DEFINITIONS.get(node.op_type):
                 return [definition(given[0], attributes_of(node))]
-            if node.op_type in ("Resize", "Upsample"):
-                return self._resize(node, inputs)
+            if node.op_type == "MultiThreshold":
+                return [_multi_threshold(node, *given)]
             if node.domain:
                 return self._run_custom(node, given)
-            # Before opset 14, onnx's batch norm takes a `momentum` attribute to mean that it is training.
-            return self._run_standard(node, inputs, opset=15 * (node.op_type == "BatchNormalization"))
+            if correction := CORRECTIONS.get(node.op_type):
+                call = Call(node.op_type, inputs, attributes_of(node), self.opsets[""], self._run_variant)
+                return [np.asarray(correction(call))]
+            return self._run_standard(node, inputs)
 
     def _run_plugin(self, node: NodeProto, inputs: Sequence[Array | None]) -> Array:
         streams = [at for at, name in enumerate(node.input) if name and name not in self.constant_names] or [0]
@@ -96,15 +112,9 @@ class Evaluator:
         binding = Binding(node.op_type, node.doc_string, operands, attributes_of(node))
         return binding(*(np.asarray(inputs[at]) for at in streams))
 
-    def _resize(self, node: NodeProto, inputs: Sequence[Array | None]) -> list[Array]:
-        """onnx's reference knows only the newest form, in which an operand that is not used is left out."""
-        given = attributes_of(node)
-        if self.opsets[""] < 11:
-            inputs = [inputs[0], None, np.asarray(given.pop("scales", inputs[-1]), float)]
-            given |= {"coordinate_transformation_mode": "asymmetric", "nearest_mode": "floor"}
-        inputs = [value if value is not None and value.size else None for value in inputs]
-        names = [f"operand{index}" * (value is not None) for index, value in enumerate(inputs)]
-        return self._run_standard(helper.make_node("Resize", names, node.output, **given), inputs, opset=19)
+    def _run_variant(self, op_type: str, opset: int, operands: Sequence[Array | None], /, **attributes: Any) -> Array:
+        names = [f"operand{index}" * (value is not None) for index, value in enumerate(operands)]
+        return self._run_standard(helper.make_node(op_type, names, ["result"], **attributes), operands, opset)[0]
 
     def _run_standard(self, node: NodeProto, inputs: Sequence[Array | None], opset: int = 0) -> list[Array]:
         feeds = {name: value for name, value in zip(node.input, inputs, strict=True) if name and value is not None}
@@ -119,13 +129,6 @@ class Evaluator:
 
     def _run_custom(self, node: NodeProto, inputs: Sequence[Array]) -> list[Array]:
         context = dict(zip(node.input, inputs, strict=True))
-        if node.op_type == "MultiThreshold":
-            axis, rank = threshold_axis(node, inputs[0].shape, len(inputs[1])), inputs[0].ndim
-            kept = {name: value for name, value in attributes_of(node).items() if name != "data_layout"}
-            layout = "".join("C" if index == axis else "N" for index in range(rank))
-            node = helper.make_node(
-                node.op_type, node.input, node.output, domain=QONNX_DOMAIN, data_layout=layout, **kept
-            )
         version = 2 if node.op_type == "Trunc" and len(node.input) == 6 else 1
         getCustomOp(node, version).execute_node(context, None)
         return [np.asarray(context[name]) for name in node.output]

@@ -105,16 +105,19 @@ def _with_ancestors(nodes: Sequence[NodeProto], wanted: Iterable[NodeProto]) -> 
     return needed
 
 
+def zero_inputs(model: ModelProto) -> dict[str, Array]:
+    kinds = {tensor.name: tensor.type.tensor_type for tensor in model.graph.input}
+    return {
+        name: np.zeros([dim.dim_value for dim in kind.shape.dim], helper.tensor_dtype_to_np_dtype(kind.elem_type or 1))
+        for name, kind in kinds.items()
+    }
+
+
 def expand_plugins(model: ModelProto) -> None:
     nodes = [node for node in model.graph.node if node.output]
     if not (plugged := [node for node in nodes if isinstance(plugin_of(node), DecompositionPlugin)]):
         return
-    kinds = {tensor.name: tensor.type.tensor_type for tensor in model.graph.input}
-    zeros = {
-        name: np.zeros([dim.dim_value for dim in kind.shape.dim], helper.tensor_dtype_to_np_dtype(kind.elem_type or 1))
-        for name, kind in kinds.items()
-    }
-    expander, needed = Expander(model, zeros), _with_ancestors(nodes, plugged)
+    expander, needed = Expander(model, zero_inputs(model)), _with_ancestors(nodes, plugged)
     for node in nodes:
         if node.output[0] in needed:
             with reading(node):

@@ -25,7 +25,8 @@ def _xnor_popcount(site: Site) -> Tensor:
 @decomposes("MaxPoolNHWC")
 def _max_pool(site: Site) -> Tensor:
     x = site.tensor()
-    return pool_pixels(site, "max", window_axes(site.attributes, x.shape[1:-1], site.attributes["kernel_shape"]), x)
+    axes = window_axes("MaxPool", site.attributes, x.shape[1:-1], site.attributes["kernel_shape"])
+    return pool_pixels(site, "max", axes, x)
 
 
 @decomposes("QuantAvgPool2d")
@@ -33,7 +34,7 @@ def _truncating_pool(site: Site) -> Tensor:
     channels = -1 if site.attributes.get("data_layout") == "NHWC" else 1
     pixels = site.move_axis(site.tensor(), channels, -1)
     axes = window_axes(
-        {"strides": [site.attributes["stride"]] * 2}, pixels.shape[1:3], (site.attributes["kernel"],) * 2
+        "AveragePool", {"strides": [site.attributes["stride"]] * 2}, pixels.shape[1:3], (site.attributes["kernel"],) * 2
     )
     sums = site.apply("round", pool_pixels(site, "sum", axes, pixels))
     codes = site.quantize(sums, 2.0 ** -QuantAvgPool2d(site.node).get_shifts(), 0.0, UNLIMITED_CODES, "FLOOR")
@@ -44,6 +45,6 @@ def _truncating_pool(site: Site) -> Tensor:
 def _im2col(site: Site) -> Tensor:
     x, given = site.tensor(), site.attributes
     window = {"strides": given["stride"], "dilations": given.get("dilations", [1, 1])}
-    axes = window_axes(window | {"pads": given.get("pad_amount", [0] * 4)}, x.shape[1:3], given["kernel_size"])
+    axes = window_axes("Conv", window | {"pads": given.get("pad_amount", [0] * 4)}, x.shape[1:3], given["kernel_size"])
     windows = site.move_axis(slide_window(site, x, axes, given.get("pad_value", 0)), 3, -1)
     return site.reshape(windows, *windows.shape[:3], prod(windows.shape[3:]))

@@ -61,7 +61,8 @@ def _gemm(site: Site) -> Tensor:
 @decomposes("Conv")
 def _conv(site: Site) -> Tensor:
     x, weights, groups = site.tensor(), site.constant(1), site.attributes.get("group", 1)
-    windows = slide_window(site, site.move_axis(x, 1, -1), window_axes(site.attributes, x.shape[2:], weights.shape[2:]))
+    axes = window_axes("Conv", site.attributes, x.shape[2:], weights.shape[2:])
+    windows = slide_window(site, site.move_axis(x, 1, -1), axes)
     rows = site.reshape(windows, *windows.shape[: x.rank - 1], -1)
     product = site.matrix(rows, weights.reshape(groups, -1, prod(weights.shape[1:])).swapaxes(1, 2))
     return site.move_axis(site.affine(product, bias=site.constant(2, 0.0)), -1, 1)

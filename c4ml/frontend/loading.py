@@ -1,19 +1,23 @@
-"""Read a model and make it safe and regular: known domains, fixed shapes, sorted and named nodes."""
+"""Read a model and make it safe and regular: known domains, fixed shapes, sorted and named nodes, no old forms."""
 
 import os
+from contextlib import suppress
 from graphlib import CycleError, TopologicalSorter
 from pathlib import Path
 
-from onnx import ModelProto, helper
+from onnx import ModelProto, NodeProto, helper
 
 from c4ml._domains import QONNX_DOMAIN as QONNX_DOMAIN
 from c4ml.errors import C4mlError, UnsupportedError
-from c4ml.frontend.decompose import live_nodes
-from c4ml.frontend.domains import unify_domains
+from c4ml.frontend.decompose import find_refusals, live_nodes
+from c4ml.frontend.domains import admit, unify_domains, unify_opsets
 from c4ml.frontend.expansion import expand_plugins
 from c4ml.frontend.inlining import count_nodes, inline_functions
 from c4ml.frontend.modelfile import check_tensors, read_onnx
-from c4ml.frontend.screening import refuse_unsupported
+from c4ml.frontend.refusals import Refusals
+from c4ml.frontend.screening import unsupported_nodes
+from c4ml.frontend.softmax import drop_final_softmax
+from c4ml.frontend.upgrading import upgrade_opset
 from c4ml.limits import MOST_NODES, check_shape
 
 
@@ -42,13 +46,30 @@ def load_model(source: object, expand: bool = True) -> ModelProto:
     _name_nodes(model)
     _fix_inputs(model)
     _sort_nodes(model)
-    if expand:
-        refuse_unsupported(model, live_nodes(model))
+    if expand and (unsupported := unsupported_nodes(model, live_nodes(model))):
+        raise _all_refusals(model, unsupported)
     unify_domains(model)
+    upgrade_opset(model)
     if expand:
         expand_plugins(model)
         unify_domains(model)
     return model
+
+
+def _all_refusals(model: ModelProto, unsupported: list[NodeProto]) -> C4mlError:
+    """The error for these nodes, and for whatever else decomposition would refuse. It spoils the model."""
+    refusals = Refusals()
+    for node in unsupported:
+        refusals.add_op(node)
+    for node in model.graph.node:
+        with suppress(C4mlError):
+            admit(node)
+    unify_opsets(model)
+    with suppress(C4mlError):  # a model that is damaged as well is still told about its ops
+        upgrade_opset(model)
+        drop_final_softmax(model)
+        find_refusals(model, refusals)
+    return refusals.error()
 
 
 def _name_nodes(model: ModelProto) -> None:
@@ -58,13 +79,14 @@ def _name_nodes(model: ModelProto) -> None:
 
 def _fix_inputs(model: ModelProto) -> None:
     constants = {tensor.name for tensor in model.graph.initializer}
-    for tensor in [tensor for tensor in model.graph.input if tensor.name in constants]:
-        model.graph.input.remove(tensor)
+    inputs = [tensor for tensor in model.graph.input if tensor.name not in constants]
+    del model.graph.input[:]
+    model.graph.input.extend(inputs)
     for tensor in model.graph.input:
         dims = tensor.type.tensor_type.shape.dim
         if dims and dims[0].dim_value <= 0:
             dims[0].dim_value = 1
-        if not dims or any(dim.dim_value <= 0 for dim in dims):
+        if not tensor.type.tensor_type.HasField("shape") or any(dim.dim_value <= 0 for dim in dims):
             shape = ", ".join(dim.dim_param or str(dim.dim_value or "?") for dim in dims)
             raise C4mlError(
                 f"input {tensor.name!r} has no fixed shape: [{shape}]. "

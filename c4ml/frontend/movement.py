@@ -1,9 +1,12 @@
 """Ops that only move elements. Each is run on its input's indices, to see where they go."""
 
+from collections.abc import Sequence
+
 import numpy as np
 
 from c4ml.arith.arrays import Array
 from c4ml.errors import UnsupportedError
+from c4ml.frontend.corrections import crop
 from c4ml.frontend.registry import decomposes
 from c4ml.frontend.site import Site, Tensor
 
@@ -16,8 +19,8 @@ from c4ml.frontend.site import Site, Tensor
 def _rearrange(site: Site) -> list[Tensor]:
     x = site.tensor()
     settings = [None if operand is None else site.constant(i) for i, operand in enumerate(site.operands) if i]
-    results = site.evaluator.run(site.node, [x.indices().astype(float), *settings])
-    return [site.pick([x], np.round(index)) for index in results]
+    results = site.evaluator.run(site.node, [x.indices(), *settings])
+    return [site.pick([x], index) for index in results]
 
 
 @decomposes("Resize", "Upsample", limits="nearest", integers="keeps")
@@ -43,18 +46,24 @@ def _concat(site: Site) -> Tensor:
     return site.pick(tensors, np.concatenate(parts, site.attributes["axis"]), fill[::-1])
 
 
+def _cropped(site: Site, x: Tensor, widths: Sequence[Sequence[int]]) -> Tensor:
+    return site.move(x, lambda array: crop(array, widths)) if np.any(np.less(widths, 0)) else x
+
+
+def pad_or_crop(site: Site, x: Tensor, widths: Sequence[Sequence[int]], value: float) -> Tensor:
+    """A negative width removes elements."""
+    return site.pad(_cropped(site, x, widths), np.maximum(widths, 0).tolist(), value)
+
+
 @decomposes("Pad", integers="keeps")
 def _pad(site: Site) -> Tensor:
     x, pads = site.tensor(), site.setting("pads", 1)
-    axes = site.setting("axes", 3, range(x.rank))
+    if not x.rank:
+        return x
     widths = np.zeros((x.rank, 2), int)
-    widths[list(axes)] = np.reshape(pads, (2, -1)).T
-    crop = tuple(
-        slice(max(-before, 0), size - max(-after, 0)) for (before, after), size in zip(widths, x.shape, strict=True)
-    )
-    x, widths = site.move(x, lambda array: array[crop]), np.maximum(widths, 0)
+    widths[list(site.setting("axes", 3, range(x.rank)))] = np.reshape(pads, (2, -1)).T
     if (mode := site.attributes.get("mode", "constant")) == "constant":
-        return site.pad(x, widths.tolist(), float(np.ravel(site.setting("value", 2, 0.0))[0]))
+        return pad_or_crop(site, x, widths.tolist(), float(np.ravel(site.setting("value", 2, 0.0))[0]))
     if mode not in ("reflect", "edge", "wrap"):
         raise UnsupportedError(f"{mode!r} is not a padding mode. Use constant, reflect, edge or wrap")
-    return site.move(x, lambda array: np.pad(array, widths, mode))
+    return site.move(_cropped(site, x, widths.tolist()), lambda array: np.pad(array, np.maximum(widths, 0), mode))

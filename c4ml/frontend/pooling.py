@@ -9,6 +9,7 @@ from onnx import NodeProto
 from c4ml.arith.arrays import Array
 from c4ml.errors import UnsupportedError
 from c4ml.frontend.evaluation import attributes_of
+from c4ml.frontend.movement import pad_or_crop
 from c4ml.frontend.registry import decomposes
 from c4ml.frontend.site import Site, Tensor
 from c4ml.frontend.windows import Axis, window_axes
@@ -26,7 +27,7 @@ def _pool_axis(site: Site, x: Tensor, function: str, index: int, axis: Axis) -> 
         # Windows that share no element need no line buffer.
         return site.reduce(function, site.move(x, lambda array: np.moveaxis(array.take(taps, index), index + 1, -1)))
     widths = [(axis.before, axis.after + axis.overhang) if i == index else (0, 0) for i in range(x.rank)]
-    padded = site.pad(x, widths, -np.inf if function == "max" else 0.0)
+    padded = pad_or_crop(site, x, widths, -np.inf if function == "max" else 0.0)
     slide = Slide(axes=(index,), kernel=(axis.kernel,), strides=(axis.stride,), dilations=(axis.dilation,))
     return site.reduce(function, site.emit(slide, padded))
 
@@ -44,14 +45,14 @@ def pool_pixels(site: Site, function: str, axes: list[Axis], pixels: Tensor) -> 
 @decomposes("MaxPool", integers="keeps")
 def _max_pool(site: Site) -> Tensor:
     x = site.tensor()
-    axes = window_axes(site.attributes, x.shape[2:], site.attributes["kernel_shape"])
+    axes = window_axes("MaxPool", site.attributes, x.shape[2:], site.attributes["kernel_shape"])
     return site.move_axis(pool_pixels(site, "max", axes, site.move_axis(x, 1, -1)), -1, 1)
 
 
 @decomposes("AveragePool")
 def _average_pool(site: Site) -> Tensor:
     x = site.tensor()
-    axes = window_axes(site.attributes, x.shape[2:], site.attributes["kernel_shape"])
+    axes = window_axes("AveragePool", site.attributes, x.shape[2:], site.attributes["kernel_shape"])
     counts, with_padding = np.ones(()), bool(site.attributes.get("count_include_pad"))
     for axis in axes:
         counted = (_taps(axis) >= -axis.before * with_padding) & (_taps(axis) < axis.size + axis.after * with_padding)
@@ -60,6 +61,8 @@ def _average_pool(site: Site) -> Tensor:
 
 
 def _reduce_axes(site: Site, function: str, x: Tensor, axes: Sequence[int], keep: bool) -> Tensor:
+    if not x.rank:
+        return x
     axes = sorted({range(x.rank)[axis] for axis in axes})
     gain = {"min": -1.0, "mean": 1 / prod(x.shape[axis] for axis in axes)}.get(function, 1.0)
     result = site.affine(x, -1.0) if function == "min" else x
@@ -120,14 +123,19 @@ def _top_k(site: Site) -> list[Tensor]:
 
 @decomposes("Softmax", "LogSoftmax", limits="last, where it is left to the host, or ahead of an ArgMax")
 def _softmax(site: Site) -> Tensor:
-    """It keeps the order along its axis, which is all that an ArgMax looks at."""
+    """It keeps the order along its axis, which is all that an ArgMax looks at.
+
+    Before opset 13, it works on that axis and all later ones together, and keeps the order along each.
+    """
     x = site.tensor()
-    axis = range(x.rank)[site.attributes.get("axis", -1 if site.opset >= 13 else 1)]
 
     def only_ranks(reader: NodeProto) -> bool:
-        along = attributes_of(reader).get("axis", -1 if reader.op_type == "TopK" else 0)
         unread = not site.readers[reader.output[0]] and reader.output[0] not in site.graph.outputs
-        return (reader.op_type == "ArgMax" or (reader.op_type == "TopK" and unread)) and along % x.rank == axis
+        if reader.op_type != "ArgMax" and not (reader.op_type == "TopK" and unread):
+            return False
+        axis = range(x.rank)[site.attributes.get("axis", -1 if site.opset >= 13 else 1)]
+        along = range(x.rank)[attributes_of(reader).get("axis", -1 if reader.op_type == "TopK" else 0)]
+        return along == axis if site.opset >= 13 else along >= axis
 
     if site.outputs[0] in site.graph.outputs or not all(map(only_ranks, site.readers[site.outputs[0]])):
         raise UnsupportedError(f"{site.node.op_type} is supported only at the end of a model. Cut the model there")

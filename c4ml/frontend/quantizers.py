@@ -107,8 +107,9 @@ def _trunc(site: Site) -> Tensor:
 def _multi_threshold(site: Site) -> Tensor:
     x, thresholds = site.tensor(), np.sort(site.constant(1).astype(float), axis=1)
     axis = threshold_axis(site.node, x.shape, len(thresholds))
-    if len(thresholds) not in (1, x.shape[axis]) or np.isnan(thresholds).any():
-        raise UnsupportedError(f"it needs 1 or {x.shape[axis]} rows of thresholds, with no NaN. Check data_layout")
+    channels = x.shape[axis] if x.rank else 1
+    if len(thresholds) not in (1, channels) or np.isnan(thresholds).any():
+        raise UnsupportedError(f"it needs 1 or {channels} rows of thresholds, with no NaN. Check data_layout")
     rows = along_axis(np.arange(len(thresholds), dtype=float), axis, x.rank)
     counts = site.emit(CountThresholds(rows=rows, thresholds=thresholds), x)
     scale, bias = site.attributes.get("out_scale", 1.0), site.attributes.get("out_bias", 0.0)

@@ -1,51 +1,35 @@
 """Refuse a node before it is run or decomposed: one that is not supported, is too large, or holds nonsense."""
 
-from collections import defaultdict
 from collections.abc import Mapping
 
 import numpy as np
-from onnx import ModelProto, NodeProto, defs, helper, numpy_helper, shape_inference
+from onnx import ModelProto, NodeProto, TypeProto, defs, helper, numpy_helper, shape_inference
 
 from c4ml.arith.arrays import Array
-from c4ml.errors import C4mlError, UnsupportedError
-from c4ml.extension.registry import DOMAIN, name_of, plugin_of
+from c4ml.errors import UnsupportedError
+from c4ml.extension.registry import DOMAIN, plugin_of
 from c4ml.frontend.domains import is_built_in
+from c4ml.frontend.evaluation import attributes_of
 from c4ml.frontend.quantizers import check_quantizer
 from c4ml.frontend.registry import DECOMPOSITIONS
 from c4ml.frontend.site import Tensor, Value
 from c4ml.limits import MOST_ELEMENTS, check_shape
 
 _POSITIVE = ("kernel_shape", "kernel_size", "kernel", "strides", "stride", "dilations", "group", "blocksize")
-_MOST_NAMES = 3  # for each op in a message
 _MOST_SHAPING_ELEMENTS = 64  # a constant this small may be a shape, a padding or a count
 
 
-def refuse_unsupported(model: ModelProto, live: list[NodeProto]) -> None:
-    """All at once. A standard op needs no decomposition if its operands are constant."""
-    streams = {tensor.name for tensor in model.graph.input}
-    read = {name for node in live if node.op_type != "Identity" for name in node.input}
-    found = defaultdict(list)
+def unsupported_nodes(model: ModelProto, live: list[NodeProto]) -> list[NodeProto]:
+    """Those whose op is not supported at all. A standard op needs no decomposition if its operands are constant."""
+    streams, found = {tensor.name for tensor in model.graph.input}, []
     for node in live:
         if streamed := node.op_type not in ("Shape", "Size") and not streams.isdisjoint(node.input):
             streams.update(filter(None, node.output))
         if node.domain == DOMAIN or plugin_of(node):
             continue
-        left_to_host = node.op_type in ("Softmax", "LogSoftmax") and read.isdisjoint(node.output)
-        if not is_built_in(node.domain):
-            found[name_of(node)].append(node.name)
-        elif streamed and node.op_type not in DECOMPOSITIONS and not left_to_host:
-            found[node.op_type].append(node.name)
-    if found:
-        listed = "; ".join(f"{op!r} ({_some(names)})" for op, names in found.items())
-        raise C4mlError(
-            f"not supported: {listed}. `c4ml ops` lists what is. "
-            "To add an op, write a plug-in that registers that name, and give it with --plugin FILE.py."
-        )
-
-
-def _some(names: list[str]) -> str:
-    more = f" and {len(names) - _MOST_NAMES} more" * (len(names) > _MOST_NAMES)
-    return f"node{'s' * (len(names) > 1)} {', '.join(map(repr, names[:_MOST_NAMES]))}{more}"
+        if not is_built_in(node.domain) or (streamed and node.op_type not in DECOMPOSITIONS):
+            found.append(node)
+    return found
 
 
 def screen(node: NodeProto, values: Mapping[str, Value], opset: int) -> None:
@@ -54,6 +38,10 @@ def screen(node: NodeProto, values: Mapping[str, Value], opset: int) -> None:
     operands = [values.get(name) for name in node.input]
     constants = [None if isinstance(operand, Tensor) else operand for operand in operands]
     check_quantizer(node, constants)
+    if _is_training(node, constants):
+        raise UnsupportedError("it is in training mode. Call model.eval() before exporting")
+    if node.op_type == "BatchNormalization":
+        _check_statistics(constants[1:])
     if node.op_type == "STFT":
         _check_window(*(*constants, None, None, None, None)[2:4])
     for name, constant in zip(node.input, constants, strict=True):
@@ -64,8 +52,23 @@ def screen(node: NodeProto, values: Mapping[str, Value], opset: int) -> None:
         if attribute.name in _POSITIVE and not all(0 < number <= MOST_ELEMENTS for number in numbers):
             raise UnsupportedError(f"its {attribute.name} is {numbers}. Give it sizes from 1 to {MOST_ELEMENTS:,}")
     if not node.domain:
-        for shape in _result_shapes(node, values, opset):
-            check_shape(shape)
+        for kind in result_types(node, values, opset).values():
+            check_shape([max(dim.dim_value, 1) for dim in kind.tensor_type.shape.dim])
+
+
+def _is_training(node: NodeProto, constants: list[Array | None]) -> bool:
+    """Each opset says so in its own way. From 7 to 13, a batch norm that trains also gives its statistics."""
+    if node.op_type not in ("BatchNormalization", "Dropout"):
+        return False
+    given = attributes_of(node)
+    if given.get("training_mode") or given.get("is_test") == 0:
+        return True
+    return bool(np.any((*constants, None, None)[2])) if node.op_type == "Dropout" else any(node.output[1:])
+
+
+def _check_statistics(statistics: list[Array | None]) -> None:
+    if any(values is not None and values.ndim > 1 and values.size > 1 for values in statistics):
+        raise UnsupportedError("its statistics are for each element, not each channel. Write it as a Mul and an Add")
 
 
 def _check_window(window: Array | None, frame_length: Array | None) -> None:
@@ -75,7 +78,7 @@ def _check_window(window: Array | None, frame_length: Array | None) -> None:
         )
 
 
-def _result_shapes(node: NodeProto, values: Mapping[str, Value], opset: int) -> list[list[int]]:
+def result_types(node: NodeProto, values: Mapping[str, Value], opset: int) -> dict[str, TypeProto]:
     """As far as onnx can tell without computing them."""
     operands = {name: values[name] for name in node.input if name in values}
     try:
@@ -85,10 +88,9 @@ def _result_shapes(node: NodeProto, values: Mapping[str, Value], opset: int) -> 
             for name, value in operands.items()
             if not isinstance(value, Tensor) and value.size <= _MOST_SHAPING_ELEMENTS
         }
-        results = shape_inference.infer_node_outputs(defs.get_schema(node.op_type, opset), node, types, small)
+        return shape_inference.infer_node_outputs(defs.get_schema(node.op_type, opset), node, types, small)
     except Exception:  # onnx is stricter than exporters are, and a real fault is reported when the node runs
-        return []
-    return [[max(dim.dim_value, 1) for dim in kind.tensor_type.shape.dim] for kind in results.values()]
+        return {}
 
 
 def _element_type(value: Tensor | Array) -> int:

@@ -6,6 +6,8 @@ from typing import Any
 
 from c4ml.arith.arrays import ceil_div
 from c4ml.errors import UnsupportedError
+from c4ml.frontend.autopad import explicit_pads
+from c4ml.frontend.movement import pad_or_crop
 from c4ml.frontend.site import Site, Tensor
 from c4ml.primitives import Slide
 
@@ -16,7 +18,7 @@ class Axis:
     kernel: int
     stride: int
     dilation: int
-    before: int
+    before: int  # the padding; a negative one skips elements
     after: int
     overhang: int  # what `ceil_mode` adds past the padding
 
@@ -29,27 +31,22 @@ class Axis:
         return (self.before + self.size + self.after + self.overhang - self.span) // self.stride + 1
 
 
-def window_axes(given: Mapping[str, Any], sizes: tuple[int, ...], kernel: tuple[int, ...]) -> list[Axis]:
+def window_axes(op_type: str, given: Mapping[str, Any], sizes: tuple[int, ...], kernel: tuple[int, ...]) -> list[Axis]:
     """From attributes as Conv and the pools have them."""
-    rank = len(sizes)
-    pads, auto_pad = given.get("pads", [0] * 2 * rank), given.get("auto_pad", "NOTSET")
+    rank, pads = len(sizes), explicit_pads(op_type, given, sizes, kernel)
     strides, dilations = given.get("strides", [1] * rank), given.get("dilations", [1] * rank)
     axes = []
     for size, taps, stride, dilation, before, after in zip(
         sizes, kernel, strides, dilations, pads[:rank], pads[rank:], strict=True
     ):
         span, overhang = (taps - 1) * dilation + 1, 0
-        if auto_pad in ("SAME_UPPER", "SAME_LOWER"):
-            total = max((ceil_div(size, stride) - 1) * stride + span - size, 0)
-            before = total // 2 if auto_pad == "SAME_UPPER" else total - total // 2
-            after = total - before
-        elif auto_pad == "VALID":
-            before = after = 0
         if given.get("ceil_mode"):
             last = ceil_div(before + size + after - span, stride)
             last -= last * stride >= before + size  # a window must not start past the input
             overhang = last * stride + span - (before + size + after)
-        axes.append(Axis(size, taps, stride, dilation, before, max(after + min(overhang, 0), 0), max(overhang, 0)))
+        axes.append(
+            Axis(size, taps, stride, dilation, before, max(after + min(overhang, 0), min(after, 0)), max(overhang, 0))
+        )
         if axes[-1].outputs < 1:
             raise UnsupportedError(f"its window of {span} is longer than its input of {size}. Pad the input")
     return axes
@@ -63,4 +60,5 @@ def slide_window(site: Site, pixels: Tensor, axes: list[Axis], fill: float = 0.0
         strides=tuple(axis.stride for axis in axes),
         dilations=tuple(axis.dilation for axis in axes),
     )
-    return site.emit(slide, site.pad(pixels, [(0, 0), *((axis.before, axis.after) for axis in axes), (0, 0)], fill))
+    widths = [(0, 0), *((axis.before, axis.after) for axis in axes), (0, 0)]
+    return site.emit(slide, pad_or_crop(site, pixels, widths, fill))

@@ -3,41 +3,24 @@
 from collections.abc import Mapping
 
 import numpy as np
-from onnx import ModelProto, NodeProto, helper, numpy_helper
+from onnx import ModelProto, helper, numpy_helper
 from qonnx.core.modelwrapper import ModelWrapper
 from qonnx.transformation.base import Transformation
 
 from c4ml.frontend.datatypes import CodeType
 from c4ml.frontend.loading import QONNX_DOMAIN
+from c4ml.frontend.softmax import drop_final_softmax
 from c4ml.options import ANY_TENSOR, check_names
 
 NOTE_KEY = "c4ml.note"
-
-
-def _last_real_node(model: ModelProto, tensor: str) -> NodeProto | None:
-    """The node behind an output and any Identity nodes, if nothing else reads its result."""
-    outputs = [output.name for output in model.graph.output]
-    for node in reversed(model.graph.node):
-        if tensor in node.output:
-            if sum(list(reader.input).count(tensor) for reader in model.graph.node) + outputs.count(tensor) > 1:
-                return None
-            if node.op_type != "Identity":
-                return node
-            tensor = node.input[0]
-    return None
 
 
 class DropFinalSoftmax(Transformation):
     """It does not change which class wins, and the host computes it better."""
 
     def apply(self, model: ModelWrapper) -> tuple[ModelWrapper, bool]:
-        for index, output in enumerate(model.graph.output):
-            node = _last_real_node(model.model, output.name)
-            if node and node.op_type in ("Softmax", "LogSoftmax"):
-                note = f"The final {node.op_type} is left to the host: output {output.name!r} is its input."
-                model.model.metadata_props.add(key=f"{NOTE_KEY}{index}", value=note)
-                node.op_type = "Identity"
-                del node.attribute[:]
+        for index, note in drop_final_softmax(model.model).items():
+            model.model.metadata_props.add(key=f"{NOTE_KEY}{index}", value=note)
         return model, False
 
 

@@ -1,0 +1,129 @@
+"""Standard ops that onnx's reference evaluator misreads or fails on. onnxruntime is the authority for each.
+
+A correction gets `run`, which runs the node in onnx's evaluator with other operands, attributes or another opset.
+"""
+
+from collections.abc import Callable, Sequence
+from math import prod
+from typing import Any, NamedTuple, Protocol
+
+import numpy as np
+
+from c4ml.arith.arrays import Array
+from c4ml.frontend.autopad import explicit_pads
+from c4ml.frontend.resizing import resize_nearest
+
+_OPEN_ENDS = (2**31 - 1, 2**63 - 1)  # as a Slice's end, these mean all that is left, in either direction
+
+
+class Runner(Protocol):
+    def __call__(self, op_type: str, opset: int, operands: Sequence[Array | None], /, **attributes: Any) -> Array: ...
+
+
+class Call(NamedTuple):
+    """One node with the values of its operands."""
+
+    op_type: str
+    operands: Sequence[Array | None]
+    attributes: dict[str, Any]
+    opset: int
+    run: Runner
+
+    @property
+    def x(self) -> Array:
+        return np.asarray(self.operands[0])
+
+    def setting(self, name: str, index: int) -> Array | None:
+        """An operand, or the attribute that older opsets have in its place. An empty one counts as absent."""
+        operand = self.operands[index] if index < len(self.operands) else None
+        value = self.attributes.get(name) if operand is None else operand
+        return None if value is None or not np.size(value) else np.ravel(value)
+
+
+def crop(x: Array, widths: Sequence[Sequence[int]]) -> Array:
+    """Apply the negative ones among the widths of a padding."""
+    kept = (slice(max(-before, 0), n - max(-after, 0)) for (before, after), n in zip(widths, x.shape, strict=True))
+    return np.asarray(x[tuple(kept)])
+
+
+def _squeeze(call: Call) -> Array:
+    """Axes come in any order."""
+    axes = call.setting("axes", 1)
+    return np.squeeze(call.x, None if axes is None else tuple(axes))
+
+
+def _unsqueeze(call: Call) -> Array:
+    """Axes come in any order, and count in the result."""
+    axes = call.setting("axes", 1)
+    return np.expand_dims(call.x, () if axes is None else tuple(axes))
+
+
+def _slice(call: Call) -> Array:
+    """Going backwards, a start ahead of the first element is that element. In NumPy the result is empty."""
+    x = call.x
+    starts, ends, axes, steps = map(call.setting, ("starts", "ends", "axes", "steps"), range(1, 5))
+    if starts is None or ends is None:
+        return x
+    axes = np.arange(len(starts)) if axes is None else axes
+    steps = np.ones(len(starts), int) if steps is None else steps
+    key = [slice(None)] * x.ndim
+    for axis, start, end, step in zip(axes, starts, ends, steps, strict=True):
+        key[axis] = slice(max(start, -x.shape[axis]), None if end in _OPEN_ENDS else end, step)
+    return x[tuple(key)]
+
+
+def _softmax(call: Call) -> Array:
+    """Before opset 13, it works on all axes from `axis` on together, and `axis` is 1 by default."""
+    x = call.x
+    if call.opset >= 13:
+        return call.run(call.op_type, 13, [x], **call.attributes)
+    rows = x.reshape(prod(x.shape[: call.attributes.get("axis", 1)]), -1)
+    return call.run(call.op_type, 13, [rows], axis=1).reshape(x.shape)
+
+
+def _resize(call: Call) -> Array:
+    """onnx knows only the newest form, and finds nearest neighbours in float64."""
+    x, given = call.x, {name: value for name, value in call.attributes.items() if name != "scales"}
+    if call.opset < 11:
+        region, scales, sizes = None, call.setting("scales", 1), None
+        given["coordinate_transformation_mode"] = "asymmetric"
+    else:
+        region, scales, sizes = map(call.setting, ("roi", "scales", "sizes"), range(1, 4))
+    coordinates = given.get("coordinate_transformation_mode")
+    if given.get("mode", "nearest") == "nearest" and coordinates != "tf_crop_and_resize":
+        return resize_nearest(x, scales, sizes, given, call.opset)
+    if coordinates == "align_corners" and scales is not None:  # the corners are those of the whole elements
+        lengths = np.take(x.shape, given.get("axes", range(x.ndim)))
+        sizes = (lengths.astype(np.float32) * scales.astype(np.float32)).astype(np.int64)
+        scales = None
+    return call.run("Resize", 19, [x, region, scales, sizes], **given)
+
+
+def _conv(call: Call) -> Array:
+    """onnx pads otherwise where a stride is longer than its window."""
+    x, given = call.x, {name: value for name, value in call.attributes.items() if name != "auto_pad"}
+    pads = explicit_pads("Conv", call.attributes, x.shape[2:], np.asarray(call.operands[1]).shape[2:])
+    x = crop(x, [(0, 0), (0, 0), *np.reshape(pads, (2, -1)).T])
+    return call.run("Conv", 11, [x, *call.operands[1:]], **given | {"pads": [max(pad, 0) for pad in pads]})
+
+
+def _batch_norm(call: Call) -> Array:
+    """Before opset 14, onnx takes a `momentum` attribute to mean that the node is training."""
+    return call.run(call.op_type, 15, call.operands, epsilon=call.attributes.get("epsilon", 1e-5))
+
+
+def _softsign(call: Call) -> Array:
+    """onnx fails on a tensor with no axes."""
+    return call.x / (1 + np.abs(call.x))
+
+
+CORRECTIONS: dict[str, Callable[[Call], Array]] = {
+    "Squeeze": _squeeze,
+    "Unsqueeze": _unsqueeze,
+    "Slice": _slice,
+    **dict.fromkeys(["Softmax", "LogSoftmax", "Hardmax"], _softmax),
+    **dict.fromkeys(["Resize", "Upsample"], _resize),
+    "Conv": _conv,
+    "BatchNormalization": _batch_norm,
+    "Softsign": _softsign,
+}

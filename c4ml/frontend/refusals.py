@@ -1,0 +1,42 @@
+"""Gather all that is not supported in a model, so that one message tells the user everything to change."""
+
+from collections import defaultdict
+
+from onnx import NodeProto
+
+from c4ml.errors import C4mlError
+from c4ml.extension.registry import name_of
+from c4ml.frontend.domains import is_built_in
+
+_MOST_NAMES = 3  # for each op or cause in the message
+
+
+def _some(names: list[str]) -> str:
+    more = f" and {len(names) - _MOST_NAMES} more" * (len(names) > _MOST_NAMES)
+    return f"node{'s' * (len(names) > 1)} {', '.join(map(repr, names[:_MOST_NAMES]))}{more}"
+
+
+class Refusals:
+    def __init__(self) -> None:
+        self.by_op: defaultdict[str, list[str]] = defaultdict(list)  # the names of the nodes
+        self.by_cause: defaultdict[str, list[str]] = defaultdict(list)
+        self.hints: list[str] = []  # sentences to end the message with
+
+    def __bool__(self) -> bool:
+        return bool(self.by_op or self.by_cause)
+
+    def add_op(self, node: NodeProto) -> None:
+        """A node whose op is not supported at all."""
+        self.by_op[node.op_type if is_built_in(node.domain) else name_of(node)].append(node.name)
+
+    def add_use(self, node: NodeProto, cause: str) -> None:
+        """A node that uses a supported op in a way that is not supported."""
+        self.by_cause[cause].append(node.name)
+
+    def error(self) -> C4mlError:
+        parts = [f"{_some(names)}: {cause}." for cause, names in self.by_cause.items()]
+        if self.by_op:
+            listed = "; ".join(f"{op!r} ({_some(names)})" for op, names in self.by_op.items())
+            remedy = "To add an op, write a plug-in that registers that name, and give it with --plugin FILE.py."
+            parts.insert(0, f"not supported: {listed}. `c4ml ops` lists what is. {remedy}")
+        return C4mlError(" ".join([" Also ".join(parts), *self.hints]))
