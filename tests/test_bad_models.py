@@ -71,6 +71,12 @@ def test_a_constant_that_is_not_finite(tmp_path, place, value):
     check_refused(tmp_path, with_operand(*place, value), "NaN")
 
 
+def test_text_for_a_number(tmp_path):
+    model = mlp()
+    model.graph.initializer[0].CopyFrom(helper.make_tensor("c0", TensorProto.STRING, [], [b"0.25"]))
+    check_refused(tmp_path, model, "node 'Quant0': its operand 'c0' holds text")
+
+
 def test_broken_wiring(tmp_path):
     for source, message in (("Add3_0", "is in a cycle"), ("lost", "'MatMul2' reads 'lost', which nothing produces")):
         model = mlp()

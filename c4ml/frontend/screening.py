@@ -37,6 +37,8 @@ def screen(node: NodeProto, values: Mapping[str, Value], opset: int) -> None:
         return
     operands = [values.get(name) for name in node.input]
     constants = [None if isinstance(operand, Tensor) else operand for operand in operands]
+    if any(isinstance(operand, Tensor) for operand in operands):
+        _check_numbers(node, constants)
     check_quantizer(node, constants)
     if _is_training(node, constants):
         raise UnsupportedError("it is in training mode. Call model.eval() before exporting")
@@ -54,6 +56,13 @@ def screen(node: NodeProto, values: Mapping[str, Value], opset: int) -> None:
     if not node.domain:
         for kind in result_types(node, values, opset).values():
             check_shape([max(dim.dim_value, 1) for dim in kind.tensor_type.shape.dim])
+
+
+def _check_numbers(node: NodeProto, constants: list[Array | None]) -> None:
+    """NumPy would read the text "3" as a number."""
+    for name, constant in zip(node.input, constants, strict=True):
+        if constant is not None and constant.dtype.kind in "OSU":
+            raise UnsupportedError(f"its operand {name!r} holds text. Give it numbers")
 
 
 def _is_training(node: NodeProto, constants: list[Array | None]) -> bool:
