@@ -27,10 +27,12 @@ for name in "killpg setsid getpgid uname geteuid sched_getaffinity O_DIRECTORY".
     vars(os).pop(name, None)
 del signal.SIGHUP, signal.SIGKILL
 
-from c4ml.cli.commands import app
+import contextlib, c4ml.cli
 from c4ml.simulation import processes
-app(["build", "model.onnx", "-o", "design"], standalone_mode=False)
-app(["run", "design", "x.npy", "-o", "y.npy", "--sim", "icarus"], standalone_mode=False)
+for command in "build model.onnx -o design", "run design x.npy -o y.npy --sim icarus":
+    sys.argv[1:] = command.split()
+    with contextlib.suppress(SystemExit):
+        c4ml.cli.main()
 print(processes.run([sys.executable, "-c", "import time; time.sleep(600)"], ".", os.environ, seconds=0.1).status)
 """
 

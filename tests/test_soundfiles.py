@@ -137,3 +137,18 @@ def test_sound_that_a_format_cannot_hold_leaves_no_file(tmp_path):
     with pytest.raises(c4ml.C4mlError, match=r"as FLAC with 9 channels.*name a \.npy file"):
         write_sound(tmp_path / "out.flac", [np.zeros((4, 9))], 8000, (4, 9), 16)
     assert not list(tmp_path.iterdir())
+
+
+@pytest.mark.parametrize("name", ["out.wav", "out.flac"])
+def test_a_disk_that_fills_at_the_very_end_leaves_no_file(tmp_path, name):
+    resource, noise = pytest.importorskip("resource"), np.random.default_rng(0).uniform(-1, 1, 5000)
+    write_sound(whole := tmp_path / name, [noise], 8000, (5000, 1), 16)
+    limits, room = resource.getrlimit(resource.RLIMIT_FSIZE), whole.stat().st_size - 10
+    whole.unlink()
+    with pytest.raises(c4ml.C4mlError, match="Check that the disk has room"):
+        resource.setrlimit(resource.RLIMIT_FSIZE, (room, limits[1]))
+        try:
+            write_sound(whole, [noise], 8000, (5000, 1), 16)
+        finally:
+            resource.setrlimit(resource.RLIMIT_FSIZE, limits)
+    assert not list(tmp_path.iterdir())

@@ -123,6 +123,9 @@ def write_sound(path: Path, pieces: Iterable[Array], rate: int, shape: tuple[int
                     clipped += int(np.sum(np.abs(levels) > 1))
                     codes = np.clip(np.round(levels * half), -half, half - 1).astype(np.int32)
                     file.write(codes.reshape(-1, channels) << (32 - bits))
+            with _reader(draft) as file:  # FLAC's last block is written on closing, where a full disk goes unreported
+                file.seek(length - 1)
+                file.read(1)
         except soundfile.LibsndfileError as error:
             raise C4mlError(
                 f"cannot write {path} as {kind} with {channels} channels at {rate} Hz: "
