@@ -176,6 +176,11 @@ def equality_with_a_mean(net):
     return net.op("Cast", net.op("Equal", x, local_mean(net, x)), to=1)
 
 
+def a_sum_that_cancels(net):
+    total = net.op("MatMul", net.input(1, 16, bits=8, scale=0.1, zero=1), net.weights(16, 64, bits=2, scale=0.3))
+    return net.op("Cast", net.op("Equal", total, 0.0), to=1)
+
+
 def a_floor_inside(net):
     return net.quant(net.op("Mul", net.op("Floor", net.op("Mul", local_mean(net, cells(net)), 10.0)), 9.0), 8, 1.0)
 
@@ -209,6 +214,7 @@ def rounding_away_from_a_noisy_zero(net):
         a_jump_behind_a_tie,
         many_ties_in_one_sum,
         equality_with_a_mean,
+        a_sum_that_cancels,
         a_floor_inside,
         a_choice_among_means,
         a_detector_on_a_spectrum,

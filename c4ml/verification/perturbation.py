@@ -21,6 +21,12 @@ def choice_axis(node: NodeProto) -> int:
     return int(attributes_of(node).get("axis", -1 if node.op_type == "TopK" else 0))
 
 
+def _sides(operands: Operands) -> tuple[Array, Array]:
+    """Of a comparison. `Sign` compares with zero."""
+    left, right = np.broadcast_arrays(*(np.asarray(value, float) for value in (*operands, 0)[:2]))
+    return left, right
+
+
 @dataclass(frozen=True)
 class Perturbation:
     """An `Alteration`. It leaves alone what float32 computes exactly, such as a zero or a tie on a binary grid."""
@@ -36,12 +42,12 @@ class Perturbation:
     rounding_steps: float = 0.0  # and at a rounding
 
     @np.errstate(all="ignore")
-    def __call__(self, node: NodeProto, operands: Operands) -> Operands | None:
+    def __call__(self, node: NodeProto, operands: Operands, unaltered: Operands) -> Operands | None:
         kind = node.op_type
         if kind in op_kinds.QUANTIZERS:
             return self._at_quantizer(node, operands)
         if kind in op_kinds.COMPARISONS:
-            return self._at_comparison(node, operands)
+            return self._at_comparison(node, operands, unaltered)
         if kind in op_kinds.CHOICES:
             return self._at_choice(node, operands)
         if kind in op_kinds.ROUNDINGS:
@@ -101,9 +107,9 @@ class Perturbation:
         margin = np.where(np.isfinite(x) & (x != 0), self.relative * np.abs(x) + self.steps, 0) + noise
         return [np.asarray(x + self._signs(x.shape) * margin)]
 
-    def _at_comparison(self, node: NodeProto, operands: Operands) -> Operands | None:
+    def _at_comparison(self, node: NodeProto, operands: Operands, unaltered: Operands) -> Operands | None:
         """Puts a left side that is near the right one below it, on it or above it."""
-        left, right = np.broadcast_arrays(*(np.asarray(value, float) for value in (*operands, 0)[:2]))
+        left, right = _sides(operands)
         margin = np.zeros(left.shape)
         if any(name in self.rounded for name in node.input):
             largest = np.abs(ordinary(np.stack([left, right]))).max(initial=0)
@@ -117,6 +123,9 @@ class Perturbation:
             margin = margin + np.where(np.all(np.broadcast_arrays(*zeros), axis=0), 0, noise)
         undefined = np.isnan(left) | np.isnan(right)
         near = (np.abs(left - right) <= margin) & np.isfinite(margin) & (margin > 0)
+        if self.random:  # an error that is larger than the gap could also have closed it exactly
+            gap = np.subtract(*_sides(unaltered))
+            near |= np.abs(gap) < np.abs(left - right - gap)
         if not np.any(near | undefined):
             return None
         moved = [np.where(near | undefined, self._signs(left.shape), left), np.where(near | undefined, 0.0, right)]

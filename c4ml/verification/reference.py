@@ -13,7 +13,8 @@ from c4ml.frontend.evaluation import Evaluator, along_axis, attributes_of
 from c4ml.verification.op_kinds import MOVES, QUANTIZERS, SPECTRAL
 
 Operands = list[Array | None]
-Alteration = Callable[[NodeProto, Operands], Operands | None]  # None leaves the operands as they are
+# Takes the operands so far and the unaltered ones, and gives new ones, or None to leave them as they are.
+Alteration = Callable[[NodeProto, Operands, Operands], Operands | None]
 _MOST_STEPS = 2.0**30  # onnx's QuantizeLinear casts to int32 before it saturates
 
 
@@ -117,7 +118,7 @@ class Reference:
         changed: dict[str, Array] = {}
         for node in stretch:
             operands: Operands = [changed.get(name, run.read[name]) if name else None for name in node.input]
-            altered = alter(node, operands)
+            altered = alter(node, operands, [run.read.get(name) for name in node.input])
             if altered or any(name in changed for name in node.input):
                 changed |= self.evaluate(node, altered or operands)
         return changed

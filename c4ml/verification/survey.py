@@ -26,7 +26,7 @@ class Structure:
         self.approximate: set[str] = set()  # with unquantized numbers, and so under rule 3
         self.steep: set[str] = set()  # past a slope with no bound
         self.discrete: set[str] = set()  # from the results of comparisons and choices alone
-        self._scaled: set[str] = set()  # by weights or a gain
+        self._scaled: set[str] = set()  # by weights, a gain or an average's count
         self._reference, self._fed = reference, fed
         for node in reference.nodes:
             self._visit(node, [name for name in reference.streams(node) if name not in fed])
@@ -42,7 +42,7 @@ class Structure:
             (self.computed, kind not in op_kinds.SELECTIONS),
             (self.approximate, divides or not self._is_quantized_arithmetic(node, sources)),
             (self.steep, divides or kind not in op_kinds.BOUNDED_SLOPES),
-            (self._scaled, kind in op_kinds.WEIGHTED | op_kinds.GAINS),
+            (self._scaled, kind in op_kinds.WEIGHTED | op_kinds.GAINS | op_kinds.SUMS),
         ):
             if begins or tensors.intersection(sources):
                 tensors.update(node.output)
