@@ -13,7 +13,7 @@ SEED ?= 0
 SIMULATORS ?= icarus verilator
 LOWEST_TESTS ?= $(patsubst %,tests/test_%.py,api cli datafiles layers portability soundfiles verify)
 
-.PHONY: setup demo test test-verilator test-streams test-synthesis test-torch test-explore test-browser test-lowest formal examples always-on regress docs lint fuzz bench clean
+.PHONY: setup demo test test-verilator test-streams test-conformance test-synthesis test-torch test-explore test-browser test-lowest formal examples always-on regress docs lint fuzz bench clean
 
 setup: .venv/installed
 	@"$(BIN)/python" scripts/install_tools.py
@@ -43,6 +43,9 @@ test-verilator: setup
 
 test-streams: setup
 	$(PYTEST) tests/streams
+
+test-conformance: setup
+	$(PYTEST) tests/conformance
 
 test-synthesis: setup
 	$(PYTEST) tests/test_synthesis.py
@@ -99,6 +102,7 @@ fuzz: setup
 		$(PYTEST) --hypothesis-show-statistics tests/test_random_graphs.py
 	C4ML_FUZZ_GRAPHS=$(FUZZ_GRAPHS) C4ML_FUZZ_SEED=$(FUZZ_SEED) $(PYTEST) tests/streams -k random_graphs
 	C4ML_FUZZ_MUTANTS=$(FUZZ_MUTANTS) C4ML_FUZZ_SEED=$(FUZZ_SEED) $(PYTEST) tests/test_mutated_models.py
+	"$(BIN)/python" tests/fuzz/run.py --graphs $(FUZZ_GRAPHS) --seed $(FUZZ_SEED)
 
 bench: setup
 	$(INSTALL) -e '.[bench]'

@@ -4,8 +4,10 @@ import pytest
 
 from c4ml.extension.registry import LINKS, PLUGINS
 
-# The first four are slow, and have make targets of their own.
-collect_ignore = ["streams", "formal", "explore", "browser", *([] if find_spec("torch") else ["pytorch"])]
+# These are slow, and have make targets of their own.
+collect_ignore = ["streams", "formal", "explore", "browser", "conformance"]
+if not find_spec("torch"):
+    collect_ignore.append("pytorch")
 
 
 @pytest.fixture(autouse=True, scope="session")
