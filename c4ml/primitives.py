@@ -10,7 +10,7 @@ import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 
 from c4ml.arith.arrays import Array, overlap_add
-from c4ml.arith.functions import FUNCTIONS, count_thresholds
+from c4ml.arith.functions import FUNCTIONS, Function, add, count_thresholds
 from c4ml.arith.lattice import find_unit
 from c4ml.arith.rounding import Quantizer
 from c4ml.graph import Operation, custom_ops
@@ -67,8 +67,8 @@ class Affine(Primitive):
     bias: Array
 
     def evaluate(self, *inputs: Array) -> Array:
-        with np.errstate(invalid="ignore"):
-            return inputs[0] * self.gain + self.bias
+        with np.errstate(invalid="ignore", over="ignore"):
+            return add(inputs[0] * self.gain, self.bias) if self.bias.any() else inputs[0] * self.gain
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
@@ -81,15 +81,19 @@ class Pointwise(Primitive):
     constant: Array
 
     @property
+    def definition(self) -> Function:
+        return FUNCTIONS[self.function]
+
+    @property
     def adds_noise(self) -> bool:
-        return FUNCTIONS[self.function].kind == "smooth" and self.function not in ("square", "mul")
+        return self.definition.kind == "smooth" and self.function not in ("square", "mul")
 
     @property
     def decides(self) -> bool:
-        return FUNCTIONS[self.function].kind == "integer"
+        return self.definition.gives_whole_numbers
 
     def evaluate(self, *inputs: Array) -> Array:
-        return FUNCTIONS[self.function](*inputs, *([self.constant] if self.constant.size else []))
+        return self.definition(*inputs, *([self.constant] if self.constant.size else []))
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)

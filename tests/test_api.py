@@ -86,7 +86,7 @@ def test_qonnx_runs_the_graph_after_every_pass(tmp_path):
     (x,) = random_inputs(design, samples=1)
     (given,), (taken,) = design.manifest["inputs"], design.manifest["outputs"]
     saved = sorted(tmp_path.iterdir())
-    assert len(saved) == 15
+    assert len(saved) == 19
     for path in saved[2:]:
         lowered = path >= next(tmp_path.glob("*_Lower.onnx"))
         sample = np.round(x[0] / given["scale"]).astype(np.int64) if lowered else x[0]
@@ -208,12 +208,12 @@ def refusals():
     yield lambda n: n.op("Neg", n.op("Softmax", n.input(1, 4))), "node 'Softmax1'"
     yield lambda n: n.op("MatMul", n.input(4, 4), n.input(4, 4)), "node 'MatMul2': both of its operands"
     yield lambda n: n.op("DFT", n.input(1, 259, 2)), "259 points is not supported. Use 256 or 270 points"
-    yield lambda n: n.quant(n.op("Sqrt", n.input(1, 40)), 4, 1.0), "node 'Quant2'.*undefined"
+    yield lambda n: n.quant(n.op("Sqrt", n.input(1, 40)), 4, 1.0), "node 'Sqrt1'.*undefined"
     yield lambda n: n.op("Mul", n.input(1, 4), np.float32("nan")), "node 'Mul1'.*NaN"
     yield lambda n: n.quant(n.input(1, 4), 4, 0.0), "scale is zero"
     yield lambda n: n.ops("TopK", 2, n.input(1, 4), ints(2))[1], "only k = 1"
     yield lambda n: n.op("Resize", n.input(1, 1, 4), None, [1, 1, 2], mode="linear"), "mode='nearest'"
-    yield lambda n: n.op("ReduceSum", n.input(1, 64, bits=60)), "needs 6[67] bits"
+    yield lambda n: n.quant(n.dense(n.op("Exp", n.input(1, 2, bits=8, scale=0.6)), 2), 8, 1e-20), "the 63 bits"
 
 
 @pytest.mark.parametrize(("build", "message"), list(refusals()))

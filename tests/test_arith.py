@@ -6,7 +6,7 @@ import numpy as np
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from c4ml.arith.expression import Call, Code, Constant
+from c4ml.arith.expression import Code, call
 from c4ml.arith.functions import FUNCTIONS
 from c4ml.arith.lattice import common_unit, find_unit
 from c4ml.arith.ranges import Range, exact_matmul
@@ -79,8 +79,9 @@ def test_interval_bounds_hold_for_every_unary_function():
     grid = np.linspace(-6, 6, 1201)
     for name, function in FUNCTIONS.items():
         arguments = [np.array(0.3 if name != "pow" else 2.0)] * (
-            name in ("add", "max", "min", "leaky", "mul", "pow", "elu")
+            name in ("add", "max", "min", "leaky", "mul", "div", "pow", "elu")
         )
+        arguments += [np.array(0.3), np.array(2.0)] * (name == "select")
         start = 601 if name in ("sqrt", "log", "log2") else 0
         for first in range(start, 1100, 37):
             values = function(grid[first : first + 100], *arguments)
@@ -101,11 +102,14 @@ def test_interval_bounds_hold_for_every_unary_function():
 def test_every_circuit_gives_the_curve_for_every_input(function, mode, gains, bias, bits):
     position = Code().scaled(gains, bias)
     if function != "line":
-        position = Call(function, (position, *[Constant(np.array(0.125))] * (function in ("max", "leaky")))).scaled(2.0)
+        position = call(function, position, *[0.125] * (function in ("max", "leaky"))).scaled(2.0)
     low, high = np.array([-200, -50, 0]), np.array([255, 100, 3])
     curve = Curve(position, Quantizer(*Range.of_width(bits, True), mode), low, high)
     inputs = np.clip(np.arange(-200, 256)[:, None], low, high)
     found = list(circuits(Task(curve, Format(3, -200, 255), np.arange(3), slack=0.0)))
     assert len(found) >= 2
     for circuit in found:
-        assert np.array_equal(circuit.block.evaluate(inputs), curve.quantizer(position(inputs)))
+        ends = [curve.quantizer(position(inputs) + error) for error in (-circuit.error, circuit.error)]
+        assert np.all((ends[0] <= circuit.block.evaluate(inputs)) & (circuit.block.evaluate(inputs) <= ends[1]))
+        assert circuit.error < 2.0**-16
+    assert any(circuit.error == 0 for circuit in found)

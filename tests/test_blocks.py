@@ -100,6 +100,32 @@ def interpolated_sigmoid():
     return c4ml.compile(net.model(y))
 
 
+def normalised_rows():
+    net = Net()
+    x = net.input(1, 2, 5, bits=8)
+    return c4ml.compile(net.model(net.quant(net.op("Div", x, net.op("ReduceL2", x, ints(-1))), 8, 2.0**-7)), 5)
+
+
+def signed_quotients_and_a_choice():
+    net = Net()
+    a, b = net.input(1, 6, bits=5), net.input(1, 6, bits=4, zero=2)
+    y = net.op("Where", net.op("Equal", b, 0.0), a, net.op("Div", a, b))
+    return c4ml.compile(net.model(net.quant(y, 7, 0.3)))
+
+
+def wide_reciprocal_and_product():
+    net = Net()
+    x, y = net.input(1, 3, bits=20, signed=0, zero=-1), net.input(1, 3, bits=34, scale=1.0)
+    sums = net.op("Add", net.op("Reciprocal", x), net.op("Mul", net.op("Mul", y, net.input(1, 3, bits=31)), 1e-20))
+    return c4ml.compile(net.model(net.quant(net.op("Log", net.op("Add", net.op("Abs", sums), 1e-5)), 12, 2.0**-7)))
+
+
+def average_with_ties():
+    net = Net()
+    y = net.op("ReduceMean", net.input(1, 3, 6, bits=14, scale=1.0), ints(-1))
+    return c4ml.compile(net.model(net.quant(y, 14, 1.0)))
+
+
 def endless_convolutions():
     net = Net()
     x = net.relu(net.conv(net.input(1, 2, 60, signed=0, zero=9), 9, [2]))
@@ -127,7 +153,11 @@ DESIGNS = {
     moves: {"reorder", "select"},
     width_converters: {"narrow", "widen", "gearbox"},
     rewiring: {"shuffle"},
-    interpolated_sigmoid: {"rescale"},
+    interpolated_sigmoid: {"rescale", "interpolate"},
+    normalised_rows: {"logarithm", "exponential", "divide"},
+    signed_quotients_and_a_choice: {"divide", "combine"},
+    wide_reciprocal_and_product: {"divide", "combine"},
+    average_with_ties: {"rescale"},
     endless_convolutions: {"shift_register", "window", "history"},
     endless_sound: {"history", "overlap_add"},
 }

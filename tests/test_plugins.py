@@ -200,8 +200,8 @@ def test_a_standard_op_is_held_to_its_specification():
     plugins.pointwise("Atanh")(np.arctanh)
     check_numpy(c4ml.compile(model))
     plugins.pointwise("Atanh")(np.tanh)
-    with pytest.raises(AssertionError, match="steps from the model"):
-        check_numpy(c4ml.compile(model))
+    with pytest.raises(c4ml.C4mlError, match="steps from the model"):
+        c4ml.compile(model)
 
 
 @given(st.integers(-(2**62), 2**62), st.integers(2, 40))

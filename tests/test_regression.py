@@ -26,7 +26,7 @@ def test_each_design_gets_its_verdict_and_a_failure_can_be_reproduced(tmp_path):
     suites = ElementTree.parse(report).getroot()
     assert [suite.get("name") for suite in suites][:2] == [f"{model} (icarus)", f"{broken} (icarus)"]
     counts = [[int(suite.get(key)) for key in ("tests", "failures", "errors")] for suite in (*suites, suites)]
-    assert counts == [[4, 0, 0], [4, 3, 0], [1, 0, 1], [9, 3, 1]]
+    assert counts == [[8, 0, 0], [8, 3, 0], [1, 0, 1], [17, 3, 1]]
 
     command = next(line for line in done.stdout.splitlines() if "To reproduce" in line).split(": ", 1)[1]
     assert command == f"c4ml verify {broken} --sim icarus --seed 41"

@@ -1,7 +1,10 @@
-"""The pointwise functions, with what it takes to bound each over an interval."""
+"""The pointwise functions, with what it takes to bound the value and the slope of each over an interval.
+
+A root or logarithm treats a negative argument as zero, since noise can push a zero that far.
+"""
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from itertools import product
 from typing import Literal
@@ -9,96 +12,216 @@ from typing import Literal
 import numpy as np
 
 from c4ml.arith.arrays import Array, piece_of
+from c4ml.arith.intervals import ZERO, Bounds, either, hull, plus, times, unbounded_where
 from c4ml.arith.rounding import snap
 
-Bounds = tuple[Array, Array]
+# A comparison jumps at zero, and a rounding all along its range. Both give whole numbers.
+Kind = Literal["piecewise linear", "comparison", "rounding", "smooth"]
+_CANCELLED = 2.0**-48  # of a term: a sum that is smaller still is only float64's error
+_FLAT_BEYOND = 700.0  # an activation's curved part ends long before, and float64's exponential soon after
 
 
 @dataclass(frozen=True)
 class Function:
-    """Monotone in each argument, apart from `turns` and a `pole` at zero in the first."""
+    """A function that is monotone in each argument, apart from `turns` in the first and a `pole` at zero."""
 
     apply: Callable[..., Array]
-    kind: Literal["piecewise linear", "integer", "smooth"] = "smooth"
+    derivative: "Function | None" = None  # by the first argument, where the others are constants
+    kind: Kind = "smooth"
     turns: tuple[float, ...] = ()
-    pole: bool = False
+    pole: int | None = None  # the argument that has it
 
     def __call__(self, *arguments: Array) -> Array:
         with np.errstate(all="ignore"):
             return self.apply(*arguments)
 
-    def bounds(self, first: Bounds, *others: Bounds) -> Bounds:
-        candidates = [*first, *(np.clip(turn, *first) for turn in self.turns)]
-        values = np.broadcast_arrays(*(self(*corner) for corner in product(candidates, *others)))
-        low, high = np.min(values, axis=0), np.max(values, axis=0)
-        if self.pole:
-            crosses = (first[0] < 0) & (first[1] >= 0)
-            return np.where(crosses, -np.inf, low), np.where(crosses, np.inf, high)
-        return low, high
+    @property
+    def gives_whole_numbers(self) -> bool:
+        return self.kind in ("comparison", "rounding")
+
+    def bounds(self, *arguments: Bounds) -> Bounds:
+        first, *others = arguments
+        candidates = [*first, *(np.minimum(np.maximum(turn, first[0]), first[1]) for turn in self.turns)]
+        with np.errstate(all="ignore"):
+            found = hull(self.apply(*corner) for corner in product(candidates, *others))
+        if self.pole is None:
+            return found
+        low, high = arguments[self.pole]
+        return unbounded_where((low < 0) & (high >= 0), found)
+
+    def slope(self, values: Sequence[Bounds], slopes: Sequence[Bounds]) -> Bounds:
+        """The limits of the result's slope, from those of each argument's value and slope. A jump has none."""
+        if self.derivative is None:
+            least, most = self.bounds(*values)
+            return times(unbounded_where(least != most, ZERO), slopes[0])
+        return times(self.derivative.bounds(*values), slopes[0])
 
 
 @dataclass(frozen=True)
 class Wave(Function):
     """A sinusoid that peaks at its one turn."""
 
-    def bounds(self, first: Bounds, *others: Bounds) -> Bounds:
-        start, end = ((limit - self.turns[0]) / (2 * np.pi) for limit in first)
+    @np.errstate(invalid="ignore")
+    def bounds(self, *arguments: Bounds) -> Bounds:
+        start, end = ((limit - self.turns[0]) / (2 * np.pi) for limit in arguments[0])
         peak, dip = (np.floor(end - shift) >= start - shift for shift in (0.0, 0.5))
-        one, other = map(self, first)
-        return np.where(dip, -1.0, np.minimum(one, other)), np.where(peak, 1.0, np.maximum(one, other))
+        least, most = hull(map(self, arguments[0]))
+        return np.where(dip, -1.0, least), np.where(peak, 1.0, most)
+
+
+class _Sum(Function):
+    def slope(self, values: Sequence[Bounds], slopes: Sequence[Bounds]) -> Bounds:
+        return plus(*slopes)
+
+
+class _Product(Function):
+    def slope(self, values: Sequence[Bounds], slopes: Sequence[Bounds]) -> Bounds:
+        return plus(times(values[1], slopes[0]), times(values[0], slopes[1]))
+
+
+class _Quotient(Function):
+    def slope(self, values: Sequence[Bounds], slopes: Sequence[Bounds]) -> Bounds:
+        least, most = times(self.bounds(*values), slopes[1])
+        return times(plus(slopes[0], (-most, -least)), FUNCTIONS["reciprocal"].bounds(values[1]))
+
+
+class _Extreme(Function):
+    def slope(self, values: Sequence[Bounds], slopes: Sequence[Bounds]) -> Bounds:
+        (a_low, a_high), (b_low, b_high) = values
+        if_a_is_above, if_a_is_below = slopes if self.apply is np.maximum else slopes[::-1]
+        undecided = hull([*slopes[0], *slopes[1]])
+        return either(a_low >= b_high, if_a_is_above, either(a_high <= b_low, if_a_is_below, undecided))
+
+
+class _Selection(Function):
+    """Only the chosen argument counts, so a guard keeps the other's infinity or NaN out of the result."""
+
+    def bounds(self, *arguments: Bounds) -> Bounds:
+        (never_false, ever_true), chosen, otherwise = arguments
+        return either(never_false > 0.5, chosen, either(ever_true > 0.5, hull([*chosen, *otherwise]), otherwise))
+
+    def slope(self, values: Sequence[Bounds], slopes: Sequence[Bounds]) -> Bounds:
+        switches = (values[0][0] != values[0][1]) & ((slopes[0][0] != 0) | (slopes[0][1] != 0))
+        return unbounded_where(switches, self.bounds(values[0], *slopes[1:]))
+
+
+def add(a: Array, b: Array) -> Array:
+    """A sum that is exactly zero where its terms cancel."""
+    total = a + b
+    return np.where(np.abs(total) < _CANCELLED * np.abs(b), 0.0, total)
+
+
+def _select(condition: Array, chosen: Array, otherwise: Array) -> Array:
+    return np.where(condition > 0.5, chosen, otherwise)
 
 
 def _erf(x: Array) -> Array:
-    return np.vectorize(math.erf, otypes=[float])(x)
+    from scipy.special import erf  # which takes a while to import
+
+    return erf(x)
+
+
+def _sigmoid(x: Array) -> Array:
+    return 1 / (1 + np.exp(-x))
 
 
 def _softplus(x: Array) -> Array:
     return np.logaddexp(0, x)
 
 
-def _gelu_tanh(x: Array) -> Array:
-    return x / 2 * (1 + np.tanh(math.sqrt(2 / math.pi) * (x + 0.044715 * x**3)))
+def _power(x: Array, exponent: Array) -> Array:
+    return np.power(np.where(exponent % 1 == 0, x, np.maximum(x, 0)), exponent)
 
 
-FUNCTIONS = {
-    "add": Function(np.add, "piecewise linear"),
-    "max": Function(np.maximum, "piecewise linear"),
-    "min": Function(np.minimum, "piecewise linear"),
-    "abs": Function(np.abs, "piecewise linear", turns=(0,)),
-    "leaky": Function(lambda x, slope: np.where(x < 0, x * slope, x), "piecewise linear", turns=(0,)),
-    "floor": Function(lambda x: np.floor(snap(x)), "integer"),
-    "ceil": Function(lambda x: np.ceil(snap(x)), "integer"),
-    "round": Function(lambda x: np.round(snap(x)), "integer"),
-    "sign": Function(lambda x: np.sign(snap(x)), "integer"),
-    "positive": Function(lambda x: (snap(x) > 0) * 1.0, "integer"),
-    "isnan": Function(lambda x: np.isnan(x) * 1.0, "integer"),
-    "mul": Function(np.multiply),
-    "square": Function(np.square, turns=(0,)),
-    "pow": Function(np.power, turns=(0,)),
-    "reciprocal": Function(lambda x: 1 / (x + 0.0), pole=True),
-    "sqrt": Function(lambda x: np.sqrt(np.where(np.abs(x) < 2.0**-50, 0, x))),
-    "exp": Function(np.exp),
-    "log": Function(np.log),
-    "log2": Function(np.log2),
-    "erf": Function(_erf),
-    "atan": Function(np.arctan),
-    "cos": Wave(np.cos, turns=(0,)),
-    "sin": Wave(np.sin, turns=(math.pi / 2,)),
-    "tanh": Function(np.tanh),
-    "sigmoid": Function(lambda x: 1 / (1 + np.exp(-x))),
-    "softplus": Function(_softplus),
-    "softsign": Function(lambda x: x / (1 + np.abs(x))),
-    "elu": Function(lambda x, alpha: np.where(x < 0, alpha * np.expm1(x), x), turns=(0,)),
-    "hardswish": Function(lambda x: x * np.clip(x / 6 + 0.5, 0, 1), turns=(-1.5,)),
-    "gelu": Function(lambda x: x / 2 * (1 + _erf(x / math.sqrt(2))), turns=(-0.7517915246935645,)),
-    "gelu_tanh": Function(_gelu_tanh, turns=(-0.7524614220710163,)),
-    "mish": Function(lambda x: x * np.tanh(_softplus(x)), turns=(-1.1924312145154952,)),
+def _gated(gate: Callable[[Array], Array], gate_slope: Callable[[Array], Array], dip: float, *bends: float) -> Function:
+    """`x * gate(x)`, which is least at `dip`. Its slope turns at the `bends`."""
+
+    def slope(x: Array) -> Array:
+        x = np.clip(x, -_FLAT_BEYOND, _FLAT_BEYOND)
+        return gate(x) + x * gate_slope(x)
+
+    return Function(lambda x: np.maximum(x, -_FLAT_BEYOND) * gate(x), Function(slope, turns=bends), turns=(dip,))
+
+
+def _gelu_angle(x: Array) -> Array:
+    return math.sqrt(2 / math.pi) * (x + 0.044715 * x**3)
+
+
+def _gelu_tanh_gate_slope(x: Array) -> Array:
+    return (1 - np.tanh(_gelu_angle(x)) ** 2) * math.sqrt(0.5 / math.pi) * (1 + 3 * 0.044715 * x**2)
+
+
+def _bell(apply: Callable[..., Array]) -> Function:
+    return Function(apply, turns=(0,))
+
+
+FUNCTIONS: dict[str, Function] = {
+    "add": _Sum(add, kind="piecewise linear"),
+    "max": _Extreme(np.maximum, kind="piecewise linear"),
+    "min": _Extreme(np.minimum, kind="piecewise linear"),
+    "select": _Selection(_select, kind="piecewise linear"),
+    "abs": Function(np.abs, Function(lambda x: np.where(x < 0, -1.0, 1.0)), "piecewise linear", turns=(0,)),
+    "leaky": Function(
+        lambda x, slope: np.where(x < 0, x * slope, x),
+        Function(lambda x, slope: np.where(x < 0, slope, 1.0)),
+        "piecewise linear",
+        turns=(0,),
+    ),
+    "floor": Function(lambda x: np.floor(snap(x)), kind="rounding"),
+    "ceil": Function(lambda x: np.ceil(snap(x)), kind="rounding"),
+    "round": Function(lambda x: np.round(snap(x)), kind="rounding"),
+    "sign": Function(np.sign, kind="comparison"),
+    "positive": Function(lambda x: (x > 0) * 1.0, kind="comparison"),
+    "isnan": Function(lambda x: np.isnan(x) * 1.0, kind="comparison"),
+    "mul": _Product(np.multiply),
+    "div": _Quotient(lambda a, b: np.where(a == 0, 0.0, a / (b + 0.0)), pole=1),
+    "square": Function(np.square, Function(lambda x: 2 * x), turns=(0,)),
+    "pow": Function(_power, _bell(lambda x, p: np.where(p == 0, 0.0, p * _power(x, p - 1))), turns=(0,)),
+    "reciprocal": Function(lambda x: 1 / (x + 0.0), _bell(lambda x: -1 / np.square(x)), pole=0),
+    "sqrt": Function(lambda x: np.sqrt(np.maximum(x, 0)), _bell(lambda x: np.where(x < 0, 0, 0.5 / np.abs(x) ** 0.5))),
+    "exp": Function(np.exp, Function(np.exp)),
+    "log": Function(lambda x: np.log(np.maximum(x, 0)), Function(lambda x: 1 / np.abs(np.maximum(x, 0)))),
+    "log2": Function(lambda x: np.log2(np.maximum(x, 0)), Function(lambda x: math.log2(math.e) / abs(x.clip(0)))),
+    "erf": Function(_erf, _bell(lambda x: 2 / math.sqrt(math.pi) * np.exp(-np.square(x)))),
+    "atan": Function(np.arctan, _bell(lambda x: 1 / (1 + np.square(x)))),
+    "cos": Wave(np.cos, Wave(lambda x: -np.sin(x), turns=(-math.pi / 2,)), turns=(0,)),
+    "sin": Wave(np.sin, Wave(np.cos, turns=(0,)), turns=(math.pi / 2,)),
+    "tanh": Function(np.tanh, _bell(lambda x: np.cosh(x) ** -2.0)),
+    "sigmoid": Function(_sigmoid, _bell(lambda x: _sigmoid(x) * _sigmoid(-x))),
+    "softplus": Function(_softplus, Function(_sigmoid)),
+    "softsign": Function(
+        lambda x: np.where(np.isinf(x), np.sign(x), x / (1 + np.abs(x))), _bell(lambda x: (1 + np.abs(x)) ** -2.0)
+    ),
+    "elu": Function(
+        lambda x, alpha: np.where(x < 0, alpha * np.expm1(x), x),
+        Function(lambda x, alpha: np.where(x < 0, alpha * np.exp(x), 1.0), turns=(-1e-300,)),
+        turns=(0,),
+    ),
+    "hardswish": _gated(lambda x: np.clip(x / 6 + 0.5, 0, 1), lambda x: (np.abs(x) <= 3) / 6, -1.5, -3, 3),
+    "gelu": _gated(
+        lambda x: (1 + _erf(x / math.sqrt(2))) / 2,
+        lambda x: np.exp(-np.square(x) / 2) / math.sqrt(2 * math.pi),
+        *(-0.7517915246935645, -math.sqrt(2), math.sqrt(2)),
+    ),
+    "gelu_tanh": _gated(
+        lambda x: (1 + np.tanh(_gelu_angle(x))) / 2,
+        _gelu_tanh_gate_slope,
+        -0.7524614220710163,
+        -1.4185040087908283,
+        1.4185040087908283,
+    ),
+    "mish": _gated(
+        lambda x: np.tanh(_softplus(x)),
+        lambda x: np.cosh(_softplus(x)) ** -2.0 * _sigmoid(x),
+        *(-1.1924312145154952, -2.256376396360793, 1.4905711794854284),
+    ),
 }
 ROUNDINGS = {"floor": -0.5, "ceil": 0.5, "round": 0.0}  # what each adds on average
+STEEP_FUNCTIONS = ("log", "log2", "sqrt", "pow", "reciprocal", "div")  # whose slopes have no bound near zero
 
 
 def count_thresholds(values: Array, rows: Array, thresholds: Array) -> Array:
     """How many of its row's sorted thresholds each value reaches."""
     values, rows = np.broadcast_arrays(values, rows.astype(np.int64))
-    lifted = values + 2.0**-48 * np.abs(values)  # a value that float64's error left just short still reaches
+    lifted = values * (1 + _CANCELLED * np.sign(values))  # a value that float64's error left just short still reaches
     return piece_of(thresholds, rows, lifted).astype(float)

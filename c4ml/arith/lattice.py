@@ -1,6 +1,5 @@
 """Write real numbers as integers times one unit: weights, and scales that have to meet."""
 
-from dataclasses import dataclass
 from fractions import Fraction
 
 import numpy as np
@@ -8,7 +7,7 @@ import numpy as np
 from c4ml.arith.arrays import Array, number_rows
 
 FLOAT32_BITS = 25  # a relative error of 2**-25 is below float32's own
-_MOST_GRID_BITS, _COARSE_GRID_BITS = 44, 34  # a grid that would pass the first is cut to the second
+_MOST_EXACT_RATIO = 2.0**52  # past this, float64 cannot tell whether a quotient is whole
 
 
 def _fits(values: Array, unit: float) -> bool:
@@ -44,51 +43,37 @@ def find_unit(values: Array, most: float = 2.0**20) -> float | None:
 
 
 def common_unit(scales: Array) -> float:
-    """A unit in which every scale is whole: exactly, or else to float32's precision."""
+    """A unit in which every scale is whole: exactly, or else to float32's precision of that scale itself."""
     sizes = np.unique(np.abs(scales[scales != 0]))
     if not len(sizes):
         return 1.0
-    if unit := _exact_unit(sizes, 2.0**FLOAT32_BITS if len(sizes) > 2 else 2.0**13):
+    spread = float(sizes[-1] / sizes[0])
+    if unit := _exact_unit(sizes, min(spread * 2.0 ** (FLOAT32_BITS if len(sizes) > 2 else 12), _MOST_EXACT_RATIO)):
         return unit
     if len(sizes) == 2:
-        ratio = Fraction(sizes[0]) / Fraction(sizes[1])
-        for bits in range(1, FLOAT32_BITS + 8):
+        ratio = Fraction(sizes[1]) / Fraction(sizes[0])
+        for bits in range(FLOAT32_BITS + 1):
             near = ratio.limit_denominator(1 << bits)
             if abs(near - ratio) <= ratio / 2**FLOAT32_BITS:
-                return float(sizes[1]) / near.denominator
-    return float(sizes[-1]) / 2.0**FLOAT32_BITS
+                return float(sizes[0]) / near.denominator
+    return float(sizes[0]) / 2.0**FLOAT32_BITS
 
 
-@dataclass(frozen=True)
-class Grid:
-    """`scale * code + offset` is `unit * (factor * code + addend)`. Only an inexact grid leaves anything to round."""
-
-    unit: Array
-    factor: Array
-    addend: Array
-    exact: bool
-
-
-def is_whole(values: Array) -> bool:
-    return bool(np.all(np.abs(values - np.round(values)) <= 2.0**-36 + 2.0**-46 * np.abs(values)))
-
-
-def common_grid(scale: Array, offset: Array, magnitude: Array | int, axis: int) -> Grid:
-    """A positive unit, constant along the axis, for codes of up to `magnitude`."""
+def common_units(scale: Array, axis: int) -> Array:
+    """A `common_unit` for each row along the axis, which is kept with a length of one."""
     rows = np.moveaxis(scale, axis, -1)
     numbers, first = number_rows(rows.reshape(-1, rows.shape[-1]))
     units = np.array([common_unit(row) for row in rows.reshape(-1, rows.shape[-1])[first]])
-    unit = np.expand_dims(units[numbers].reshape(rows.shape[:-1]), axis)
-    factor, exact = np.round(scale / unit), is_whole(scale / unit)
-    span = max(float(np.max(np.abs(factor) * magnitude, axis=axis).min()), 1.0)
-    while not is_whole(offset / unit) and span < 2.0**FLOAT32_BITS:
-        unit, factor, span = unit / 2, factor * 2, span * 2
-    addend = np.round(offset / unit)
-    reach = np.max(np.abs(factor) * magnitude + np.abs(addend))
-    if reach > 2.0**_MOST_GRID_BITS and (np.any(factor != 1) or addend.any()):
-        coarser = power_of_two_below(reach) / 2.0**_COARSE_GRID_BITS
-        return Grid(unit * coarser, factor / coarser, addend / coarser, exact=False)
-    return Grid(unit, factor, addend, exact and is_whole(offset / unit))
+    return np.expand_dims(units[numbers].reshape(rows.shape[:-1]), axis)
+
+
+def are_whole(values: Array) -> Array:
+    """For each value, whether only float64's error parts it from a whole number. A tiny one is not taken for zero."""
+    return np.abs(values - np.round(values)) <= 2.0**-36 * np.minimum(np.abs(values), 1) + 2.0**-46 * np.abs(values)
+
+
+def is_whole(values: Array) -> bool:
+    return bool(np.all(are_whole(values)))
 
 
 def power_of_two_below(value: float) -> float:

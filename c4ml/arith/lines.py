@@ -1,33 +1,23 @@
-"""Fit a quantized function with `round((slope * x + intercept) / 2**shift)`, in as few pieces and bits as do."""
+"""Turn straight pieces into `round((slope * x + intercept) / 2**shift)`, in as few bits as do."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass, replace
+from fractions import Fraction
 
 import numpy as np
 
 from c4ml.arith.arrays import Array, piece_of
+from c4ml.arith.lattice import are_whole
+from c4ml.arith.pieces import Pieces, exact_pieces, without_saturated_ends
 from c4ml.arith.ranges import Range, widen
-from c4ml.arith.rounding import shift_round
-from c4ml.arith.staircase import Curve, Staircase, turning_points
+from c4ml.arith.rounding import Quantizer, shift_round
+from c4ml.arith.staircase import Curve, Staircase
 
-MOST_PIECES = 4096
-_SAMPLES = 17
-# Where a chord is compared with its curve: at even spaces, and at some that no ripple can keep in step with.
-_SHARES = np.concatenate([[0], np.sqrt([2, 3, 5, 7, 11, 13]) % 1, np.linspace(0, 1, _SAMPLES)[1:]])
 _LARGEST = 2.0**62
-_FLOAT32_SLACK = 2.0**-22  # in steps: an error that only an input on a rounding edge can show
-
-
-@dataclass(frozen=True)
-class Pieces:
-    """Real lines, [channels, pieces]. A channel with fewer pieces repeats its last."""
-
-    first: Array
-    last: Array
-    slope: Array
-    start: Array  # the line's value at `first`
-
-    def at(self, inputs: Array) -> Array:
-        return self.start + self.slope * (inputs - self.first)
+_LONGEST_SHIFT = 96
+_MOST_DENOMINATOR = 1 << 14
+# Errors below these show only where float32's own error decides the code.
+_FLOAT32_STEPS, _FLOAT32_SHARE_OF_SLOPE = 2.0**-22, 2.0**-26
 
 
 @dataclass(frozen=True)
@@ -40,6 +30,8 @@ class Lines:
     intercept: Array
     shift: int
     rounding: str
+    error: float = 0.0  # in steps, ahead of the rounding; 0 if they give the curve's very codes
+    guard: int = 0  # low bits of the sum that the rounding ignores, so that it sees a tie as one
 
     @property
     def sums(self) -> Range:
@@ -49,81 +41,45 @@ class Lines:
     def results(self) -> tuple[Array, Array]:
         """Each channel's least and greatest result, before any clamp."""
         sums = np.hstack([self.slope.astype(object) * end + self.intercept for end in (self.first, self.last)])
-        codes = shift_round(sums, self.shift, self.rounding)
+        codes = shift_round(sums >> self.guard, self.shift - self.guard, self.rounding)
         return codes.min(axis=1), codes.max(axis=1)
 
 
-def _chords(curve: Curve, first: Array, last: Array, turns: Array) -> tuple[Array, Array, Array]:
-    """Each channel's chord: slope, start, and how far the curve lies above it at its turns and elsewhere."""
-    spread = first[:, None] + np.round(np.outer(last - first, _SHARES)).astype(np.int64)
-    inputs = np.clip(np.hstack([spread[:, :1], turns, spread[:, 1:]]), first[:, None], last[:, None])
-    values = curve.positions(curve.channels[:, None], inputs)
-    if not curve.position.piecewise_linear:
-        values = np.clip(values, curve.quantizer.low - 1, curve.quantizer.high + 1)
-    slope = (values[:, -1] - values[:, 0]) / np.maximum(last - first, 1)
-    above = values - values[:, :1] - slope[:, None] * (inputs - first[:, None])
-    noise = 2.0**-46 * (1 + np.abs(values).max(axis=1, keepdims=True))
-    return slope, values[:, 0], np.where(np.abs(above) <= noise, 0, above)
+@dataclass(frozen=True)
+class _Rounded:
+    """The nearest integer lines for one shift, and what the rounding costs."""
+
+    lines: Lines
+    within_float32: bool
 
 
-def find_pieces(curve: Curve, slack: float = 0.0) -> Pieces | None:
-    """Cover the curve from the left with the longest chords that stay within `slack` steps of it."""
-    columns: list[tuple[Array, ...]] = []
-    first, done, turns = curve.low, np.zeros(len(curve.low), bool), turning_points(curve)
-    while not done.all():
-        if len(columns) == MOST_PIECES:
-            return None
-        good, trial, bad = first, curve.high, curve.high + 1
-        # With slack the very longest chord is not worth finding, and its length may be of any order.
-        while (bad - good > (1 + (good - first) // 16 * (slack > 0))).any():
-            fits = np.abs(_chords(curve, first, trial, turns)[2]).max(axis=1) <= slack
-            good, bad = np.where(fits, trial, good), np.where(fits, bad, trial)
-            between = first + np.sqrt((good - first + 1.0) * (bad - first)).astype(np.int64)
-            trial = np.clip(between, good + 1, bad - 1).clip(good) if slack else good + (bad - good) // 2
-        slope, start, above = _chords(curve, first, good, turns)
-        columns.append((first, good, slope, start + above[:, 1 - _SAMPLES :].mean(axis=1)))
-        done = good == curve.high
-        first = np.where(done, first, good + 1)
-    return Pieces(*(np.stack(field, axis=1) for field in zip(*columns, strict=True)))
+def _roundings(pieces: Pieces, quantizer: Quantizer) -> Iterator[_Rounded]:
+    """For each shift in turn, while slopes and intercepts fit their integers."""
 
+    def input_at(position: float) -> Array:
+        return pieces.known + (position - pieces.value) / np.where(pieces.slope == 0, np.nan, pieces.slope)
 
-def _without_saturated_ends(curve: Curve, pieces: Pieces) -> Pieces:
-    """Drop each end piece whose codes its neighbour, extended and clamped, gives as well: a ReLU is a clamp."""
-    if pieces.first.shape[1] == 1:
-        return pieces
-    kept = []
-    for channel in zip(pieces.first, pieces.last, pieces.slope, pieces.start, strict=True):
-        lines = [Pieces(*line) for line in dict.fromkeys(zip(*channel, strict=True))]
-        for end, inner in ((0, 1), (-1, -2)):
-            while len(lines) > 1:
-                outer, neighbour = lines[end], lines[inner]
-                inputs = np.array([outer.first, outer.last])
-                codes = curve.quantizer(outer.at(inputs))
-                checked_whole = codes[0] == codes[1] or outer.last - outer.first < 2
-                if not (checked_whole and np.array_equal(codes, curve.quantizer(neighbour.at(inputs)))):
-                    break
-                first, last = np.minimum(outer.first, neighbour.first), np.maximum(outer.last, neighbour.last)
-                lines[inner] = Pieces(first, last, neighbour.slope, neighbour.at(first))
-                del lines[end]
-        kept.append(lines)
-    count = max(map(len, kept))
-    rows = [lines + lines[-1:] * (count - len(lines)) for lines in kept]
-    fields = ("first", "last", "slope", "start")
-    return Pieces(*(np.array([[getattr(line, field) for line in row] for row in rows]) for field in fields))
-
-
-def _rounded(pieces: Pieces, shift: int, rounding: str) -> tuple[Lines, float] | None:
-    """The nearest integer lines, and their worst error in steps."""
-    slope = np.round(pieces.slope * 2.0**shift)
-    pivot = np.where((pieces.first <= 0) & (pieces.last >= 0), 0, pieces.first + (pieces.last - pieces.first) // 2)
-    at_pivot = pieces.at(pivot) * 2.0**shift
-    if max(np.abs(slope).max(), (np.abs(at_pivot) + np.abs(slope * pivot)).max()) >= _LARGEST:
-        return None
-    intercept = np.round(at_pivot).astype(np.int64) - slope.astype(np.int64) * pivot
-    reach = np.maximum(pivot - pieces.first, pieces.last - pivot)
-    error = np.abs(slope - pieces.slope * 2.0**shift) * reach + np.abs(np.round(at_pivot) - at_pivot)
-    lines = Lines(pieces.first, pieces.last, slope.astype(np.int64), intercept, shift, rounding)
-    return lines, float(error.max()) / 2.0**shift
+    # An error counts only where the result is not clamped.
+    ends = input_at(quantizer.low - 1), input_at(quantizer.high + 1)
+    first = np.fmin(np.fmax(np.floor(np.minimum(*ends)), pieces.first), pieces.last)
+    last = np.fmax(np.fmin(np.ceil(np.maximum(*ends)), pieces.last), pieces.first)
+    # A line is turned about its pivot, and stays right there. An input that gives exactly zero comes first.
+    zero = input_at(0.0)
+    pivot = np.where((first <= 0) & (last >= 0), 0, np.floor((first + last) / 2))
+    gives_zero = (np.abs(zero - np.round(zero)) < 2.0**-20) & (first <= np.round(zero)) & (np.round(zero) <= last)
+    pivot = np.where(gives_zero, np.round(zero), pivot).astype(np.int64)
+    reach, at_pivot = np.maximum(pivot - first, last - pivot), pieces.at(pivot)
+    for shift in range(_LONGEST_SHIFT):
+        unit = 2.0**-shift
+        slope, value = np.round(pieces.slope / unit), np.round(at_pivot / unit)
+        if max(np.abs(slope).max(), (np.abs(value) + np.abs(slope * pivot)).max()) >= _LARGEST:
+            return
+        tilt, lift = np.abs(slope * unit - pieces.slope), np.abs(value * unit - at_pivot)
+        intercept = value.astype(np.int64) - slope.astype(np.int64) * pivot
+        error = float(np.max(tilt * reach + lift))
+        lines = Lines(pieces.first, pieces.last, slope.astype(np.int64), intercept, shift, quantizer.rounding, error)
+        tilt = np.where(tilt <= _FLOAT32_SHARE_OF_SLOPE * np.abs(pieces.slope), 0, tilt)
+        yield _Rounded(lines, bool(np.all(tilt * reach + lift <= _FLOAT32_STEPS)))
 
 
 def _matches(lines: Lines, curve: Curve, stairs: Staircase) -> bool:
@@ -159,27 +115,49 @@ def _through_steps(pieces: Pieces, stairs: Staircase, shift: int) -> Lines | Non
     return None
 
 
-def fit_lines(curve: Curve, stairs: Staircase | None, slack: float) -> Lines | None:
-    """Lines that give the staircase exactly if there is one and `slack` is 0, else stay within `slack` steps."""
-    # Lines that will be checked against every step may be guessed from a simpler curve.
-    guide = curve if stairs is None or slack else replace(curve, position=curve.position.unrounded())
-    linear = guide.position.piecewise_linear
-    if not linear and (not slack or "integer" in curve.position.kinds()):
+def exact_lines(curve: Curve, stairs: Staircase) -> Lines | None:
+    """Lines that give the staircase exactly. They are checked against every step, so may come from a simpler curve."""
+    guide = replace(curve, position=curve.position.unrounded())
+    if not guide.position.piecewise_linear or (pieces := exact_pieces(guide)) is None:
         return None
-    pieces = find_pieces(guide, 0.0 if linear else 3 * slack)  # a centred chord's mean error is a quarter of this
-    if pieces is None:
-        return None
-    pieces = _without_saturated_ends(curve, pieces)
-    fits = [fit for shift in range(62) if (fit := _rounded(pieces, shift, curve.quantizer.rounding))]
-    if stairs is None or slack:
-        close = [(lines, error) for lines, error in fits if error <= (slack or _FLOAT32_SLACK)]
-        exact = [lines for lines, error in close[: 1 if slack else 12] if error == 0]
-        return exact[0] if exact else close[0][0] if close else None
-    for lines, error in fits:
-        if pieces.first.shape[1] == 1 and error and (found := _through_steps(pieces, stairs, lines.shift)):
+    pieces = without_saturated_ends(curve, pieces)
+    for lines in (rounded.lines for rounded in _roundings(pieces, curve.quantizer)):
+        if pieces.first.shape[1] == 1 and lines.error and (found := _through_steps(pieces, stairs, lines.shift)):
             return found
-        if error < 2.0**-6 and _matches(lines, curve, stairs):
-            return replace(lines, rounding="FLOOR") if lines.shift == 0 else lines
-        if error < 2.0**-40:
+        if lines.error < 2.0**-6 and _matches(lines, curve, stairs):
+            return replace(lines, rounding=lines.rounding if lines.shift else "FLOOR", error=0.0)
+        if lines.error < 2.0**-40:
             break
     return None
+
+
+def _denominator(pieces: Pieces) -> int | None:
+    """A small number that makes every position whole, as the 6 of an average of six does."""
+    denominator = 1
+    for values in (pieces.slope, pieces.value):
+        while not (whole := are_whole(values * denominator)).all():
+            fraction = Fraction(float(values[~whole][0]) * denominator).limit_denominator(_MOST_DENOMINATOR)
+            if fraction.denominator == 1 or (denominator := denominator * fraction.denominator) > _MOST_DENOMINATOR:
+                return None
+    return denominator
+
+
+def _through_ties(pieces: Pieces, curve: Curve, denominator: int) -> Lines | None:
+    """Exact lines for positions that are multiples of 1 / `denominator`, and so are ties or well clear of one."""
+    kept = (2 * denominator - 1).bit_length()
+    for lines in (rounded.lines for rounded in _roundings(pieces, curve.quantizer)):
+        if not lines.error:
+            return lines
+        if lines.shift > kept and lines.error < 2.0 ** -(kept + 2):
+            guard = lines.shift - kept
+            return replace(lines, intercept=lines.intercept + (1 << guard - 1), guard=guard, error=0.0)
+    return None
+
+
+def close_lines(curve: Curve, pieces: Pieces, slack: float) -> Lines | None:
+    """Lines within `slack` steps of the pieces, or if that is 0, within float32's own error."""
+    pieces = without_saturated_ends(curve, pieces)
+    if not slack and (denominator := _denominator(pieces)) and (lines := _through_ties(pieces, curve, denominator)):
+        return lines
+    roundings = _roundings(pieces, curve.quantizer)
+    return next((r.lines for r in roundings if r.lines.error <= slack or (r.within_float32 and not slack)), None)

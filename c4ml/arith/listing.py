@@ -1,13 +1,13 @@
 """A function of which nothing is known but its value at every code. That is enough for exact bounds."""
 
-from collections.abc import Iterator
 from dataclasses import dataclass
 
 import numpy as np
 
 from c4ml.arith.arrays import Array
-from c4ml.arith.expression import Edit, Expression
-from c4ml.arith.functions import Bounds
+from c4ml.arith.expression import Expression
+from c4ml.arith.functions import Kind
+from c4ml.arith.intervals import Bounds
 
 
 class Values:
@@ -47,7 +47,7 @@ def middle_code(ranks: Array, digits: int) -> Array:
     return np.sign(ranks) * ((np.abs(ranks) - (dropped << digits - 1) << dropped) + (1 << dropped >> 1))
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(frozen=True, eq=False, repr=False, kw_only=True)
 class Listed(Expression):
     """`values[rank(code) + shift]`. Each channel has its own stretch of the values."""
 
@@ -55,18 +55,19 @@ class Listed(Expression):
     digits: int
     shift: Array
 
-    def _index(self, codes: Array) -> Array:
-        return np.clip(rank(codes, self.digits) + self.shift.astype(np.int64), 0, len(self.values.values) - 1)
+    @property
+    def kind(self) -> Kind:
+        return "rounding" if self.values.whole else "smooth"
 
-    def __call__(self, codes: Array) -> Array:
+    def _index(self, codes: Array) -> Array:
+        places = rank(codes.astype(np.int64), self.digits) + self.shift.astype(np.int64)
+        return np.clip(places, 0, len(self.values.values) - 1)
+
+    def own_value(self, codes: Array, *arguments: Array) -> Array:
         return self.values.values[self._index(codes)]
 
-    def bounds(self, low: Array, high: Array) -> Bounds:
-        return self.values.bounds(self._index(low), self._index(high))
+    def own_bounds(self, codes: Bounds, *arguments: Bounds) -> Bounds:
+        return self.values.bounds(*map(self._index, codes))
 
-    def map(self, edit: Edit) -> Expression:
-        return Listed(self.values, self.digits, edit(self.shift))
-
-    def kinds(self) -> Iterator[str]:
-        """Either way it may jump anywhere, as a rounding does, so no line may be fitted to samples of it."""
-        yield from ["integer"] if self.values.whole else ["smooth", "integer"]
+    def own_constants(self) -> dict[str, Array]:
+        return {"shift": self.shift}

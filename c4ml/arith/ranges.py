@@ -56,6 +56,11 @@ def index_bits(count: int) -> int:
     return max((count - 1).bit_length(), 1)
 
 
+def bit_lengths(codes: Array) -> Array:
+    """Of integers that are not negative."""
+    return np.searchsorted(1 << np.arange(MAX_CODE_BITS), codes, side="right")
+
+
 def widen(codes: Array, bits: int) -> Array:
     """The same integers, in a type that holds `bits` bits."""
     return codes.astype(np.int64 if bits <= MAX_CODE_BITS else object, copy=False)

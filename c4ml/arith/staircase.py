@@ -1,17 +1,20 @@
 """The exact steps of a quantized function of one integer, found by bisection with interval bounds."""
 
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 
 from c4ml.arith.arrays import Array
 from c4ml.arith.expression import Expression
+from c4ml.arith.intervals import Bounds
 from c4ml.arith.ranges import Range
 from c4ml.arith.rounding import Quantizer
 from c4ml.errors import UnsupportedError
 
 MOST_STEPS = 1 << 20
-_COARSE_STEPS = 16
+_MOST_TIGHTENED_RUNS = 1 << 14
+_TIGHT_ENOUGH = 1 / 32  # of the span of the values that were seen
 
 
 @dataclass(frozen=True)
@@ -30,9 +33,28 @@ class Curve:
     def positions(self, channels: Array, inputs: Array) -> Array:
         return np.broadcast_to(self.position.at(channels)(inputs), inputs.shape)
 
-    def code_bounds(self) -> tuple[Array, Array]:
-        least, most = value_bounds(self.position, self.low, self.high, self.quantizer.low, self.quantizer.high)
+    def bounds(self, channels: Array, first: Array, last: Array) -> Bounds:
+        """The limits of the position over each run of inputs. Those of a single input are its value."""
+        least, most = (np.broadcast_to(end, first.shape) for end in self.position.at(channels).bounds(first, last))
+        if np.any(undefined := (first == last) & (least != most)):
+            values = self.positions(channels, first)
+            return np.where(undefined, values, least), np.where(undefined, values, most)
+        return least, most
+
+    @cached_property
+    def position_bounds(self) -> Bounds:
+        """Each channel's proven limits, cut to the quantizer's. An infinity that those leave is left out."""
+        return _position_bounds(self)
+
+    def code_bounds(self) -> Bounds:
+        least, most = self.position_bounds
         return self.quantizer(least), self.quantizer(most)
+
+    @property
+    def step_counts(self) -> Array:
+        """For each channel, about how many steps it has if it is monotone."""
+        least, most = self.code_bounds()
+        return np.minimum(most - least, self.high - self.low)
 
 
 @dataclass(frozen=True)
@@ -54,81 +76,62 @@ class Staircase:
         return Range.of(self.code)
 
 
-def _halves(channel: Array, first: Array, last: Array, split: Array) -> tuple[Array, Array, Array]:
+def halves(
+    channel: Array, first: Array, last: Array, split: Array, overlap: bool = False
+) -> tuple[Array, Array, Array]:
+    """Both halves of each run that is to be split. With `overlap` they share the input between them."""
     channel, first, last = channel[split], first[split], last[split]
     middle = first + (last - first) // 2
-    return np.tile(channel, 2), np.concatenate([first, middle + 1]), np.concatenate([middle, last])
+    return np.tile(channel, 2), np.concatenate([first, middle + (not overlap)]), np.concatenate([middle, last])
 
 
-def _bounds(function: Expression, channel: Array, first: Array, last: Array) -> tuple[Array, Array]:
-    least, most = (np.broadcast_to(end, first.shape) for end in function.at(channel).bounds(first, last))
-    if np.isnan(least[first == last]).any() or np.isnan(function.at(channel)(first)).any():
-        raise UnsupportedError(
-            "the functions ahead of it are undefined for some of their possible inputs, as the root or "
-            "logarithm of a negative number is. Put a Relu or Clip before them"
-        )
-    return least, most
+def _position_bounds(curve: Curve) -> Bounds:
+    """Interval bounds are loose where a code is used twice, as in x / (|x| + 1), and tighten on shorter runs."""
+    limits, count = (curve.quantizer.low, curve.quantizer.high), len(curve.low)
+    proven, seen = ((np.full(count, np.inf), np.full(count, -np.inf)) for _ in range(2))
 
+    def widen(bounds: Bounds, channels: Array, least: Array, most: Array, counted: Array) -> None:
+        np.minimum.at(bounds[0], channels[counted], least[counted])
+        np.maximum.at(bounds[1], channels[counted], most[counted])
 
-def value_bounds(
-    function: Expression, low: Array, high: Array, floor: float = -np.inf, ceiling: float = np.inf
-) -> tuple[Array, Array]:
-    """Each channel's proven limits, cut to `floor` and `ceiling`. An infinity that these leave is left out."""
-    found = np.full(len(low), np.inf), np.full(len(low), -np.inf)
-    channel, first, last = np.arange(len(low)), low, high
-    # Interval bounds are loose where a code is used twice, as in x * sigmoid(x), and tighten on shorter runs.
-    tighten = 6 if len(low) <= 4096 else 0
+    channel, first, last = curve.channels, curve.low, curve.high
     while len(channel):
         if len(channel) > MOST_STEPS:
             raise UnsupportedError("its input has no finite range. Put a Clip or a quantizer after the function")
-        least, most = (np.clip(end, floor, ceiling) for end in _bounds(function, channel, first, last))
+        least, most = (np.clip(end, *limits) for end in curve.bounds(channel, first, last))
         finite = np.isfinite(least) & np.isfinite(most)
-        split = (first < last) & ((~finite & (least != most)) | (tighten > 0))
-        np.minimum.at(found[0], channel[finite & ~split], least[finite & ~split])
-        np.maximum.at(found[1], channel[finite & ~split], most[finite & ~split])
-        channel, first, last = _halves(channel, first, last, split)
-        tighten -= 1
-    empty = found[0] > found[1]
+        split = ~finite & (least != most)
+        if curve.position.forks and len(channel) <= _MOST_TIGHTENED_RUNS:
+            for values in (np.clip(curve.positions(channel, end), *limits) for end in (first, last)):
+                widen(seen, channel, values, values, np.isfinite(values))
+            with np.errstate(all="ignore"):
+                margin = (seen[1] - seen[0])[channel] * _TIGHT_ENOUGH
+                split |= (least < seen[0][channel] - margin) | (most > seen[1][channel] + margin)
+        split &= first < last
+        widen(proven, channel, least, most, finite & ~split)
+        channel, first, last = halves(channel, first, last, split)
+    empty = proven[0] > proven[1]
     if empty.all():
         raise UnsupportedError("its input is infinite for every code. Check the constants ahead of it")
-    return np.where(empty, found[0].min(), found[0]), np.where(empty, found[0].min(), found[1])
+    return np.where(empty, proven[0].min(), proven[0]), np.where(empty, proven[0].min(), proven[1])
 
 
 def find_staircase(curve: Curve, most_steps: int = MOST_STEPS) -> Staircase | None:
     """None if there are too many steps to list. The curve's quantizer must have finite limits."""
-    least, most = curve.code_bounds()
-    if np.minimum(most - least, curve.high - curve.low).sum() > most_steps:
+    if curve.step_counts.sum() > most_steps:
         return None
     runs = []
     channel, first, last = curve.channels, curve.low, curve.high
     while len(channel):
-        if len(channel) > 4 * MOST_STEPS:
+        if len(channel) > 4 * most_steps:
             return None
-        least, most = map(curve.quantizer, _bounds(curve.position, channel, first, last))
-        flat = (least == most) | (first == last)
+        least, most = map(curve.quantizer, curve.bounds(channel, first, last))
+        flat = least == most
         runs.append(np.stack([channel[flat], first[flat], least[flat].astype(np.int64)]))
-        channel, first, last = _halves(channel, first, last, ~flat)
+        channel, first, last = halves(channel, first, last, ~flat)
     table = np.concatenate(runs, axis=1)
     channel, first, code = table[:, np.lexsort((table[1], table[0]))]
     new = np.concatenate([[True], (np.diff(channel) != 0) | (np.diff(code) != 0)])
     channel, first, code = channel[new], first[new], code[new]
     ends_channel = np.diff(channel, append=-1) != 0
     return Staircase(channel, first, np.where(ends_channel, curve.high[channel], np.roll(first, -1) - 1), code)
-
-
-def turning_points(curve: Curve) -> Array:
-    """[channels, any]: an input on each peak and in each dip, however narrow, that sampling could step over."""
-    if not any(curve.position.kinds()):
-        return np.empty((len(curve.low), 0), np.int64)
-    least, most = value_bounds(curve.position, curve.low, curve.high, curve.quantizer.low, curve.quantizer.high)
-    gain = _COARSE_STEPS / np.where(most > least, most - least, 1.0)
-    coarse = Curve(curve.position.scaled(gain, -least * gain), Quantizer(0, _COARSE_STEPS), curve.low, curve.high)
-    if (stairs := find_staircase(coarse)) is None:
-        raise UnsupportedError("the function ahead of it has too many channels. Put a narrow quantizer after it")
-    rises = np.sign(np.diff(stairs.code)) * (np.diff(stairs.channel) == 0)
-    turns = np.flatnonzero(rises[:-1] * rises[1:] < 0) + 1
-    channels = stairs.channel[turns]
-    ranks = np.arange(len(turns)) - np.searchsorted(channels, channels)
-    points = np.repeat(curve.low[:, None], ranks.max(initial=-1) + 1, axis=1)
-    points[channels, ranks] = stairs.first[turns] + (stairs.last[turns] - stairs.first[turns]) // 2
-    return points

@@ -26,6 +26,7 @@ class Checkpoint(Lowered):
     scale: Array
     offset: Array
     accuracy: Accuracy
+    error: float = np.inf  # a proven bound, in steps, on the error that reached the tensor's own rounding
 
     def evaluate(self, *inputs: Array) -> Array:
         return np.where(self.where < 0, 0, inputs[0][:, self.where])

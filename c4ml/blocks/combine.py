@@ -1,4 +1,4 @@
-"""Add, subtract, multiply or compare two streams, or square one."""
+"""Add, subtract, multiply, gate or compare two streams, or square one."""
 
 from dataclasses import dataclass
 from typing import ClassVar
@@ -6,6 +6,7 @@ from typing import ClassVar
 import numpy as np
 
 from c4ml.arith.arrays import Array
+from c4ml.arith.ranges import widen
 from c4ml.blocks.cost import Cost, general_multipliers
 from c4ml.blocks.lanewise import Lanewise
 
@@ -13,6 +14,7 @@ _FUNCTIONS = {
     "add": (np.add, "a + b"),
     "sub": (np.subtract, "a - b"),
     "mul": (np.multiply, "a * b"),
+    "gate": (np.multiply, "a ? b : 0"),
     "square": (np.multiply, "x * x"),
     "max": (np.maximum, "max(a, b)"),
     "min": (np.minimum, "min(a, b)"),
@@ -24,13 +26,18 @@ class Combine(Lanewise):
     template: ClassVar[str] = "combine"
 
     function: str
+    shift: int = 0  # low bits to drop from a product that is too wide for a stream
+
+    def unshifted(self, a: Array, b: Array) -> Array:
+        return _FUNCTIONS[self.function][0](a, b)
 
     def evaluate(self, *inputs: Array) -> Array:
-        return _FUNCTIONS[self.function][0](inputs[0], inputs[-1])
+        first = widen(inputs[0], self.gives.codes.signed_bits + self.shift)
+        return (self.unshifted(first, inputs[-1]) >> self.shift).astype(np.int64)
 
     @property
     def formula(self) -> str:
-        return f"y = {_FUNCTIONS[self.function][1]}"
+        return f"y = {_FUNCTIONS[self.function][1]}" + f", less {self.shift} low bits" * (self.shift > 0)
 
     @property
     def multiplies(self) -> bool:
@@ -42,6 +49,6 @@ class Combine(Lanewise):
 
     def cost(self) -> Cost:
         if not self.multiplies:
-            return Cost(self.layout.lanes * self.gives.bits * (1 if self.function in ("add", "sub") else 1.7) + 4)
+            return Cost(self.layout.lanes * self.gives.bits * (1.7 if self.function in ("max", "min") else 1) + 4)
         a, b = self.takes[0].codes, self.takes[-1].codes
         return Cost(4, multipliers=(general_multipliers(a.signed_bits, b.signed_bits, sets=self.layout.lanes),))

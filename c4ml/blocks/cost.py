@@ -21,18 +21,19 @@ class Fabric(NamedTuple):
     ram_shapes: tuple[tuple[int, int], ...]  # the depths and widths of a block RAM
     ram_price: int
     rom_bits: int  # in one LUT, which has the price 1
-    lut_rams: tuple[tuple[int, int], ...]  # the depths and widths of four LUTs as memory
+    lut_rams: tuple[tuple[int, int], ...]  # the depths and widths of a group of LUTs as memory
     lut_ram_price: int
+    lut_ram_sites: int  # the LUTs that one such memory takes from the logic
     logic: float  # its LUTs for the logic of one six-input LUT
 
 
 _RAM_18K = ((512, 36), (1024, 18), (2048, 9), (4096, 4), (8192, 2), (16384, 1))
-_XC7 = Fabric(_RAM_18K, 129, 64, ((32, 6), (64, 3)), 8, 1.0)
+_XC7 = Fabric(_RAM_18K, 129, 64, ((32, 6), (64, 3)), 8, 4, 1.0)
 FABRICS = {
     "generic": _XC7,
     "xc7": _XC7,
-    "ecp5": Fabric(_RAM_18K, 128, 16, ((16, 4),), 4, 1.6),
-    "ice40": Fabric(((256, 16), (512, 8), (1024, 4), (2048, 2)), 64, 16, (), 0, 1.4),
+    "ecp5": Fabric(_RAM_18K, 128, 16, ((16, 4),), 4, 6, 1.6),
+    "ice40": Fabric(((256, 16), (512, 8), (1024, 4), (2048, 2)), 64, 16, (), 0, 0, 1.4),
 }
 _INFERRED_ROM = 1.5  # LUTs that Yosys spends on a table, for each that could hold it
 _MOST_MERGING_WORDS = 8  # a table this shallow merges into the logic that reads it
@@ -72,7 +73,7 @@ class Memory(NamedTuple):
             return self.copies * self.width * self.depth * 0.7
         if self.writable:
             pages = ceil_div(self.depth, fabric.lut_rams[-1][0])
-            return self.copies * (4 * self._tiles(fabric.lut_rams) + self.width * (pages - 1) / 2)
+            return self.copies * (fabric.lut_ram_sites * self._tiles(fabric.lut_rams) + self.width * (pages - 1) / 2)
         pages = ceil_div(self.depth, fabric.rom_bits)
         if self.in_lut_primitives(target):
             per_column = 0.5 if self.depth <= 32 else pages + ceil_div(pages - 1, 3)

@@ -6,28 +6,30 @@ from typing import ClassVar
 import numpy as np
 
 from c4ml.arith.arrays import Array, ceil_div
-from c4ml.blocks.cost import Cost, Memory
-from c4ml.blocks.lanewise import Lanewise
+from c4ml.arith.ranges import bit_lengths
+from c4ml.blocks.cost import Cost, Memory, total_cost
+from c4ml.blocks.interpolate import Interpolating
 
 _SHIFTS_PER_STAGE = 2
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
-class Logarithm(Lanewise):
+class Logarithm(Interpolating):
+    """Its table gives what the bits after the leading one add, and has one entry if they do not count."""
+
     template: ClassVar[str] = "logarithm"
 
     values: Array  # for each bit length of the unsigned input, from 0
-    fractions: Array  # what the bits after the leading one add; one entry if they do not count
 
     @property
     def mantissa_bits(self) -> int:
-        return len(self.fractions).bit_length() - 1
+        return self.table_bits
 
     def evaluate(self, *inputs: Array) -> Array:
-        lengths = np.searchsorted(1 << np.arange(len(self.values) - 1), inputs[0], side="right")
+        lengths = bit_lengths(inputs[0])
         excess = lengths - 1 - self.mantissa_bits
         mantissas = inputs[0] >> np.maximum(excess, 0) << np.maximum(-excess, 0)
-        return self.values[lengths] + self.fractions[mantissas % len(self.fractions)]
+        return self.values[lengths] + self.table(mantissas & (1 << self.mantissa_bits) - 1)
 
     @property
     def formula(self) -> str:
@@ -48,13 +50,11 @@ class Logarithm(Lanewise):
 
     @property
     def stages(self) -> int:
-        return len(self.shifts) + 1 + (self.mantissa_bits > 0)
+        return len(self.shifts) + self.table_stages + (self.mantissa_bits > 0)
 
     def cost(self) -> Cost:
         lanes, bits = self.layout.lanes, self.takes[0].bits
         shifter = bits / 3 + sum(min(shift + self.mantissa_bits, bits) for stage in self.shifts for shift in stage)
-        tables = (
-            Memory(len(self.values), self.gives.bits, copies=lanes),
-            Memory(len(self.fractions), int(self.fractions.max()).bit_length(), copies=lanes),
-        )
-        return Cost(lanes * (0.8 * shifter + self.gives.bits * (self.mantissa_bits > 0)) + 6, tables)
+        values = Cost(0, (Memory(len(self.values), self.gives.bits, copies=lanes),))
+        logic = lanes * (0.8 * shifter + self.gives.bits * (self.mantissa_bits > 0)) + 6
+        return total_cost(logic, values, self.table_cost())

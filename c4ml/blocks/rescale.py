@@ -24,12 +24,14 @@ class Rescale(Search):
     sum_bits: int  # signed; holds slope * x + intercept
     below: bool  # whether a result can fall below the output's range
     above: bool
+    guard: int = 0  # low bits of the sum that the rounding ignores, so that it sees a tie as one
 
     def evaluate(self, *inputs: Array) -> Array:
         channel = self.channel_at
         piece = piece_of(self.edges, channel, inputs[0])
         sums = widen(inputs[0], self.sum_bits + 1) * self.slopes[channel, piece] + self.intercepts[channel, piece]
-        return np.clip(shift_round(sums, self.shift, self.rounding), *self.gives.codes).astype(np.int64)
+        codes = shift_round(sums >> self.guard, self.shift - self.guard, self.rounding)
+        return np.clip(codes, *self.gives.codes).astype(np.int64)
 
     @property
     def formula(self) -> str:

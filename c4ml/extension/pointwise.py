@@ -1,13 +1,13 @@
 """Lower a pointwise plug-in by trying every code that can reach it. The usual requantizers then take over."""
 
-from collections.abc import Iterator
 from dataclasses import dataclass, replace
 
 import numpy as np
 
 from c4ml.arith.arrays import Array
 from c4ml.arith.expression import Edit, Expression
-from c4ml.arith.functions import Bounds
+from c4ml.arith.functions import Kind
+from c4ml.arith.intervals import Bounds
 from c4ml.arith.listing import Listed, Values, middle_code, rank
 from c4ml.arith.staircase import Curve
 from c4ml.blocks.checkpoint import Accuracy
@@ -24,22 +24,28 @@ _LEAST_DIGITS, _MOST_DIGITS = 12, 40
 _AT_ONCE = 1 << 18
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(frozen=True, eq=False, repr=False, kw_only=True)
 class _Applied(Expression):
     binding: Binding
-    argument: Expression
 
-    def __call__(self, codes: Array) -> Array:
-        return self.binding.on_elements(np.broadcast_to(self.argument(codes), codes.shape))
+    @property
+    def kind(self) -> Kind:
+        return "smooth"
 
-    def bounds(self, low: Array, high: Array) -> Bounds:
-        return np.full(low.shape, -np.inf), np.full(low.shape, np.inf)
+    def own_value(self, codes: Array, *arguments: Array) -> Array:
+        values = self.binding.on_elements(np.broadcast_to(arguments[0], codes.shape))
+        if np.isnan(values).any():
+            raise UnsupportedError("its function is undefined for some possible inputs. Put a Relu or Clip before it")
+        return values
 
-    def map(self, edit: Edit) -> Expression:
-        return _Applied(self.binding.with_constants(edit), self.argument.map(edit))
+    def own_bounds(self, codes: Bounds, *arguments: Bounds) -> Bounds:
+        return np.full(codes[0].shape, -np.inf), np.full(codes[0].shape, np.inf)
 
-    def kinds(self) -> Iterator[str]:
-        yield "smooth"
+    def own_constants(self) -> dict[str, Array]:
+        return {str(index): constant for index, constant in enumerate(self.binding.constants)}
+
+    def edited(self, edit: Edit, arguments: tuple[Expression, ...]) -> Expression:
+        return replace(self, arguments=arguments, binding=self.binding.with_constants(edit))
 
 
 def _counts(curve: Curve, digits: int) -> Array:
@@ -65,8 +71,6 @@ def _list(curve: Curve, digits: int, binding: Binding) -> tuple[Array, Array]:
 
     parts = np.array_split(np.arange(len(channels)), len(channels) // _AT_ONCE + 1)
     values = np.concatenate(list(map(values_at, parts)))
-    if np.isnan(values).any():
-        raise UnsupportedError("its function is undefined for some possible inputs. Put a Relu or Clip before it")
     some = np.random.default_rng(0).integers(len(values), size=61)
     if not np.allclose(values_at(some), values[some], rtol=1e-5, atol=1e-9):
         raise binding.plugin.error("gives an element a result that depends on the others. Register it as a block")
@@ -76,10 +80,10 @@ def _list(curve: Curve, digits: int, binding: Binding) -> tuple[Array, Array]:
 @lowers(OnElements)
 def _on_elements(netlist: Netlist, op: OnElements, view: View) -> View:
     constant = op.evaluate(np.broadcast_to(view.constant, view.shape)[None])[0] if view.has_constants else view.constant
-    channels = find_channels(view, _Applied(op.binding, view.value))
+    channels = find_channels(view, _Applied((view.value,), binding=op.binding))
     curve = channels.curve
     values, shifts = _list(curve, digits := _digits(curve), op.binding)
-    listed = Listed(Values(values), digits, shifts[channels.of_element])
+    listed = Listed(values=Values(values), digits=digits, shift=shifts[channels.of_element], tensor=netlist.node.output)
     every_code = np.array_equal(_counts(curve, digits), curve.high - curve.low + 1)
     view = view.at_best(Accuracy.EXACT if every_code else Accuracy.APPROXIMATE)
-    return replace(view, value=listed.scaled(), constant=constant)
+    return replace(view.with_value(listed), constant=constant, code_error=view.code_error if every_code else np.inf)

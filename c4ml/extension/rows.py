@@ -7,7 +7,8 @@ from math import prod
 import numpy as np
 
 from c4ml.arith.arrays import Array
-from c4ml.arith.lattice import Grid, common_grid, is_whole
+from c4ml.arith.grid import grid_for_all, rounded_grid
+from c4ml.arith.lattice import is_whole
 from c4ml.arith.ranges import Range
 from c4ml.errors import UnsupportedError
 from c4ml.extension.binding import Binding
@@ -15,8 +16,9 @@ from c4ml.extension.block import Plugged, Stream, block_plugin, named_arguments,
 from c4ml.extension.primitives import OnRows
 from c4ml.lowering.netlist import Netlist, format_of
 from c4ml.lowering.registry import lowers
-from c4ml.lowering.settling import arranged, on_grid, rows_by_arrival, settle
-from c4ml.lowering.view import View, linear
+from c4ml.lowering.rescaling import Allowance, largest_code, on_grid
+from c4ml.lowering.settling import arranged, settle
+from c4ml.lowering.view import View, linear, rows_by_arrival
 
 _PROBED_ROWS = 64
 
@@ -26,17 +28,23 @@ def _on_whole_numbers(netlist: Netlist, view: View) -> View:
         raise UnsupportedError(
             "its block takes whole numbers. Put a quantizer with a scale of 1 ahead of it, or give the plug-in a degree"
         )
-    return on_grid(netlist, view, Grid(np.ones(()), np.round(view.scale), np.round(view.offset), exact=True))
+    return on_grid(
+        netlist, view, rounded_grid(np.round(view.scale), np.round(view.offset), largest_code(view), np.ones(()), True)
+    )
 
 
 def _on_one_scale(netlist: Netlist, views: Sequence[View]) -> list[View]:
     lines = [np.broadcast_arrays(view.scale, view.offset) for view in views]
     scales, offsets = (np.concatenate([line[part].ravel() for line in lines]) for part in (0, 1))
-    grid = common_grid(scales, offsets, max(view.stream.format.codes.magnitude for view in views), axis=0)
+    allowance = Allowance(netlist, views[0].tensor, *views)
+    grid = grid_for_all(scales, offsets, np.array(max(largest_code(view).item() for view in views)), allowance)
+    exact = not grid.rounds or allowance.is_exact
     ends = np.cumsum([scale.size for scale, _ in lines])
     parts = zip(views, lines, np.split(grid.factor, ends), np.split(grid.addend, ends), strict=False)
     return [
-        on_grid(netlist, view, Grid(grid.unit, factor.reshape(scale.shape), addend.reshape(scale.shape), grid.exact))
+        on_grid(
+            netlist, view, replace(grid, factor=factor.reshape(scale.shape), addend=addend.reshape(scale.shape)), exact
+        )
         for view, (scale, _), factor, addend in parts
     ]
 
@@ -116,4 +124,5 @@ def _on_rows(netlist: Netlist, op: OnRows, *given: View) -> View:
         where=np.arange(gives.size).reshape(rows, -1)[np.argsort(order)].reshape(shape),
         value=linear(unit**degree),
         accuracy=max(view.accuracy for view in views),
+        code_error=np.inf if any(view.code_error for view in views) else 0.0,
     )

@@ -3,6 +3,7 @@
 from functools import reduce
 
 import numpy as np
+from numpy.typing import ArrayLike
 from onnx import helper
 
 from c4ml.arith.arrays import Array
@@ -10,6 +11,8 @@ from c4ml.errors import UnsupportedError
 from c4ml.frontend.evaluation import along_axis
 from c4ml.frontend.registry import decomposes
 from c4ml.frontend.site import Site, Tensor, Value
+from c4ml.limits import check_shape
+from c4ml.primitives import Pointwise
 
 _UNARY = {
     name: name.lower()
@@ -29,7 +32,10 @@ def _tensor_first(one: Value, other: Value) -> tuple[Tensor, Value]:
 
 def _add(site: Site, one: Value, other: Value) -> Tensor:
     x, addend = _tensor_first(one, other)
-    return site.apply("add", x, addend) if isinstance(addend, Tensor) else site.affine(x, bias=addend)
+    if isinstance(addend, Tensor):
+        return site.apply("add", x, addend)
+    # Infinity among zeros is a mask. Among other numbers, it is left from a training that diverged.
+    return site.affine(x, bias=addend, masks=not addend[np.isfinite(addend)].any())
 
 
 def _multiply(site: Site, one: Value, other: Value) -> Tensor:
@@ -45,6 +51,11 @@ def _subtract(site: Site, one: Value, other: Value) -> Tensor:
 
 def _values(site: Site) -> list[Value]:
     return [operand for operand in site.operands if operand is not None]
+
+
+def _is_no_limit(function: str, limit: ArrayLike) -> bool:
+    """Exporters write the lowest or the highest float, or infinity, for a limit that is not there."""
+    return bool(np.all(np.asarray(limit, float) * (-1 if function == "max" else 1) > 1e38))
 
 
 def _tensors_first(site: Site) -> tuple[Tensor, list[Value]]:
@@ -105,9 +116,15 @@ def _pow(site: Site) -> Tensor:
         return site.apply("exp", site.affine(site.tensor(1), np.log(base.astype(float))))
     x, exponent = site.tensor(), site.constant(1).astype(float)
     if np.all(exponent < 0):
-        x, exponent = site.apply("reciprocal", x), -exponent
+        return site.apply("reciprocal", _power(site, x, -exponent))
     if np.any(exponent < 0):
-        raise UnsupportedError("its exponents have both signs. Split the tensor")
+        return _multiply(
+            site, _power(site, x, exponent.clip(0)), site.apply("reciprocal", _power(site, x, (-exponent).clip(0)))
+        )
+    return _power(site, x, exponent)
+
+
+def _power(site: Site, x: Tensor, exponent: Array) -> Tensor:
     for power, function in ((2, "square"), (0.5, "sqrt"), (1, None)):
         if np.all(exponent == power):
             x = site.broadcast(x, exponent.shape)
@@ -117,8 +134,12 @@ def _pow(site: Site) -> Tensor:
 
 @decomposes("Max", "Min", integers="keeps")
 def _extreme(site: Site) -> Tensor:
-    first, others = _tensors_first(site)
-    return reduce(lambda best, other: site.apply(site.node.op_type.lower(), best, other), others, first)
+    (best, others), function = _tensors_first(site), site.node.op_type.lower()
+    for other in others:
+        if isinstance(other, Tensor) or not _is_no_limit(function, other):
+            best = site.apply(function, best, other)
+        best = site.broadcast(best, other.shape)
+    return best
 
 
 @decomposes("Relu", integers="keeps")
@@ -128,10 +149,20 @@ def _relu(site: Site) -> Tensor:
 
 @decomposes("Clip", integers="keeps")
 def _clip(site: Site) -> Tensor:
-    x = site.tensor()
-    for function, limit in (("max", site.setting("min", 1)), ("min", site.setting("max", 2))):
-        if limit is not None and np.all(np.abs(limit) < 1e38):
+    operands = (*site.operands, None, None)
+    x, limits = (
+        operands[0],
+        [site.attributes.get(n) if o is None else o for n, o in zip(("min", "max"), operands[1:], strict=False)],
+    )
+    assert x is not None
+    for function, limit in zip(("max", "min"), limits, strict=True):
+        if isinstance(limit, Tensor):
+            x = site.apply(function, limit, x)
+        elif limit is not None and not isinstance(x, Tensor):
+            x = np.maximum(x, limit)
+        elif limit is not None and isinstance(x, Tensor) and not _is_no_limit(function, limit):
             x = site.apply(function, x, np.asarray(limit, float).reshape(()))
+    assert isinstance(x, Tensor)
     return x
 
 
@@ -159,8 +190,11 @@ def _elu(site: Site) -> Tensor:
 
 @decomposes("Celu")
 def _celu(site: Site) -> Tensor:
-    alpha = site.attributes.get("alpha", 1.0)
-    return site.affine(site.apply("elu", site.affine(site.tensor(), 1 / alpha), 1.0), alpha)
+    x, alpha = site.tensor(), site.attributes.get("alpha", 1.0)
+    if alpha > 0:
+        return site.affine(site.apply("elu", site.affine(x, 1 / alpha), 1.0), alpha)
+    below = site.affine(site.apply("exp", site.affine(site.apply("min", x, 0.0), 1 / alpha)), alpha, -alpha)
+    return site.apply("add", site.apply("max", x, 0.0), below)
 
 
 @decomposes("Selu")
@@ -206,13 +240,23 @@ def _logic(site: Site) -> Tensor:
 
 @decomposes("Where")
 def _where(site: Site) -> Tensor:
-    condition, chosen, otherwise = _values(site)
-    negated: Value = site.affine(condition, -1.0, 1.0) if isinstance(condition, Tensor) else ~condition
-
-    def gated(gate: Value, value: Value) -> Value:
-        return _multiply(site, gate, value) if Tensor in (type(gate), type(value)) else np.asarray(gate) * value
-
-    return _add(site, gated(condition, chosen), gated(negated, otherwise))
+    condition, *branches = _values(site)
+    shape = np.broadcast_shapes(*(value.shape for value in (condition, *branches)))
+    if isinstance(condition, Tensor):
+        condition = site.broadcast(condition, shape)
+        operands = (site.broadcast(b, shape) if isinstance(b, Tensor) else site.filled(condition, b) for b in branches)
+        return site.emit(Pointwise(function="select", constant=np.empty(0)), condition, *operands)
+    # A constant condition only picks elements.
+    tensors, indices, fill = list[Tensor](), list[Array](), np.empty(0)
+    for branch in branches:
+        if isinstance(branch, Tensor):
+            indices.append(branch.indices() + sum(tensor.size for tensor in tensors))
+            tensors.append(branch)
+        else:
+            fill, numbers = np.unique(branch, return_inverse=True)
+            indices.append(numbers.reshape(branch.shape) - len(fill))
+    check_shape(shape)
+    return site.pick(tensors, np.asarray(np.where(condition, *indices)), fill)
 
 
 @decomposes("BatchNormalization", limits="evaluation mode")

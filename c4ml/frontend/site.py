@@ -111,9 +111,14 @@ class Site:
         check_shape(shape)
         return x if shape == x.shape else self.move(x, lambda array: np.broadcast_to(array, shape))
 
-    def affine(self, x: Tensor, gain: ArrayLike = 1.0, bias: ArrayLike = 0.0) -> Tensor:
+    def affine(self, x: Tensor, gain: ArrayLike = 1.0, bias: ArrayLike = 0.0, masks: bool = False) -> Tensor:
+        """With `masks`, the bias may be infinite."""
         x = self.broadcast(x, np.shape(gain), np.shape(bias))
-        return self.emit(primitives.Affine(gain=finite(gain), bias=finite(bias)), x)
+        return self.emit(primitives.Affine(gain=finite(gain), bias=shrink(bias) if masks else finite(bias)), x)
+
+    def filled(self, like: Tensor, values: ArrayLike) -> Tensor:
+        """Constants as a tensor. They may be infinite, and those of `like` may not."""
+        return self.affine(like, 0.0, values, masks=True)
 
     def apply(self, function: str, x: Tensor, other: Value | float | None = None) -> Tensor:
         if other is None:

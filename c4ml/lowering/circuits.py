@@ -7,10 +7,11 @@ from typing import NamedTuple
 import numpy as np
 
 from c4ml.arith.arrays import Array
-from c4ml.arith.lines import fit_lines
+from c4ml.arith.lines import Lines, close_lines, exact_lines
+from c4ml.arith.pieces import Pieces, exact_pieces
 from c4ml.arith.ranges import Range, index_bits
 from c4ml.arith.rounding import Quantizer
-from c4ml.arith.staircase import MOST_STEPS, Curve, Staircase, find_staircase
+from c4ml.arith.staircase import Curve, Staircase, find_staircase
 from c4ml.blocks.lanewise import Lanewise
 from c4ml.blocks.logarithm import Logarithm
 from c4ml.blocks.rescale import Rescale
@@ -21,12 +22,14 @@ from c4ml.lowering.netlist import format_of
 
 _MOST_TABLE_WORDS = 1 << 16
 _MOST_THRESHOLDS = 1 << 22
+MOST_LISTED_STEPS = 1 << 17  # over all channels
 
 
 class Circuit(NamedTuple):
     block: Lanewise
     low: Array  # of each channel's result
     high: Array
+    error: float = 0.0  # in steps, ahead of the rounding; 0 if it gives the curve's very codes
 
 
 @dataclass(frozen=True)
@@ -34,7 +37,9 @@ class Task:
     curve: Curve
     takes: Format
     channels: Array
-    slack: float  # in steps; 0 asks for the exact codes
+    slack: float  # in steps; 0 asks for the exact codes, or those that float32 could give
+    most_steps: int = MOST_LISTED_STEPS  # that are worth listing
+    pieces: Pieces | None = None  # to build in place of a curve that is not straight
 
     def gives(self, low: Array, high: Array) -> Format:
         return format_of(low, high)._replace(size=self.takes.size)
@@ -44,8 +49,16 @@ def _limits(stairs: Staircase) -> tuple[Array, Array]:
     return np.minimum.reduceat(stairs.code, stairs.starts), np.maximum.reduceat(stairs.code, stairs.starts)
 
 
+def _lines(task: Task, stairs: Staircase | None) -> Lines | None:
+    curve = task.curve
+    if stairs and not task.slack and (lines := exact_lines(curve, stairs)):
+        return lines
+    pieces = task.pieces or (exact_pieces(curve) if curve.position.piecewise_linear else None)
+    return close_lines(curve, pieces, task.slack) if pieces else None
+
+
 def _rescale(task: Task, stairs: Staircase | None) -> Iterator[Circuit]:
-    if (lines := fit_lines(task.curve, stairs, task.slack)) is None:
+    if (lines := _lines(task, stairs)) is None:
         return
     least, most = lines.results()
     limits = int(task.curve.quantizer.low), int(task.curve.quantizer.high)
@@ -60,12 +73,13 @@ def _rescale(task: Task, stairs: Staircase | None) -> Iterator[Circuit]:
         slopes=np.pad(lines.slope, padding, "edge"),
         intercepts=np.pad(lines.intercept, padding, "edge"),
         shift=lines.shift,
+        guard=lines.guard,
         rounding=lines.rounding if lines.shift else "FLOOR",
         sum_bits=max(lines.sums.signed_bits, lines.shift + gives.codes.signed_bits),
         below=least.min() < gives.low,
         above=most.max() > gives.high,
     )
-    yield Circuit(block, low.astype(np.int64), high.astype(np.int64))
+    yield Circuit(block, low.astype(np.int64), high.astype(np.int64), lines.error)
 
 
 def _threshold(task: Task, stairs: Staircase, counts: Array, values: Array) -> Circuit:
@@ -129,8 +143,7 @@ def _logarithm(task: Task, stairs: Staircase) -> Iterator[Circuit]:
 def circuits(task: Task) -> Iterator[Circuit]:
     least, most = task.curve.code_bounds()
     limits = format_of(least, most).codes
-    # Straight lines can be fitted without listing the steps, so a long list is not worth its time.
-    stairs = find_staircase(task.curve, MOST_STEPS // 8 if task.curve.position.piecewise_linear else MOST_STEPS)
+    stairs = find_staircase(task.curve, task.most_steps)
     limits = Range(*(stairs.codes if stairs else limits))
     task = replace(task, curve=replace(task.curve, quantizer=Quantizer(*limits, task.curve.quantizer.rounding)))
     yield from _rescale(task, stairs)

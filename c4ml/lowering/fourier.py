@@ -7,7 +7,8 @@ import numpy as np
 
 from c4ml.arith.arrays import Array
 from c4ml.arith.fft_plan import Tolerance
-from c4ml.arith.lattice import Grid, common_grid, power_of_two_below
+from c4ml.arith.grid import grid_for_all
+from c4ml.arith.lattice import power_of_two_below
 from c4ml.blocks.base import Block
 from c4ml.blocks.checkpoint import Accuracy
 from c4ml.blocks.fft import Transform
@@ -15,8 +16,9 @@ from c4ml.lowering.cores import choose_transform, choose_untangle, lane_choices
 from c4ml.lowering.gathering import gather
 from c4ml.lowering.netlist import Netlist
 from c4ml.lowering.registry import lowers
-from c4ml.lowering.settling import arranged, on_grid, on_steps, rows_by_arrival, settle
-from c4ml.lowering.view import Stream, View, linear
+from c4ml.lowering.rescaling import largest_code, on_grid, on_steps
+from c4ml.lowering.settling import arranged, settle
+from c4ml.lowering.view import Stream, View, linear, rows_by_arrival
 from c4ml.primitives import Fourier, RealFourier
 
 _WINDOW_SHARE = 0.5  # of the RMS noise, at most
@@ -30,11 +32,10 @@ def on_one_scale(netlist: Netlist, view: View, noise: float, reach: float) -> tu
     """Codes with one scale and no offset, and the noise that is left. `reach` of their roundings meet in a result."""
     noise_per_step = sqrt(reach * (1 / 12 + _WINDOW_SLACK**2 / 9))
     step = power_of_two_below(_WINDOW_SHARE * noise / noise_per_step)
-    grid = common_grid(view.scale.ravel(), view.offset.ravel(), view.stream.format.codes.magnitude, axis=0)
+    grid = grid_for_all(view.scale, view.offset, largest_code(view), lambda largest: step)
     unit, uniform = grid.unit.item(), bool(np.all(grid.factor == 1))
-    if grid.exact and (unit >= step or (uniform and (view.accuracy < Accuracy.APPROXIMATE or 4 * unit > step))):
-        factor, addend = grid.factor.reshape(view.scale.shape), grid.addend.reshape(view.offset.shape)
-        return on_grid(netlist, view, Grid(grid.unit, factor, addend, exact=True)), noise
+    if not grid.error.any() and (unit >= step or (uniform and (not view.is_noisy or 4 * unit > step))):
+        return on_grid(netlist, view, grid), noise
     step = unit * power_of_two_below(step / unit) if uniform else step  # then a shift will do
     # A few coefficients' errors do not cancel, and what is left is a gain, which biases a power.
     slack = _WINDOW_SLACK * min(sqrt(reach / _ENOUGH_TO_CANCEL), 1)
@@ -47,7 +48,7 @@ def _in_frames(netlist: Netlist, given: View, reach: float) -> tuple[View, Array
     view = given.moved(lambda array: array.reshape(-1, *given.shape[-2:]))
     frames = rows_by_arrival(view.where)
     view = settle(netlist, arranged(netlist, view, np.arange(view.where.size).reshape(view.shape)[frames].ravel()))
-    view, noise = on_one_scale(netlist, view, float(netlist.budget.noise(netlist.node.output).min()), reach)
+    view, noise = on_one_scale(netlist, view, netlist.budget.noise(netlist.node.output), reach)
     return (
         view,
         np.argsort(frames),
@@ -67,7 +68,7 @@ def _add(netlist: Netlist, block: Block, stream: Stream) -> Stream:
 def _result(view: View, stream: Stream, places: Array, turns: Array, gain: int, given: View) -> View:
     """`places` holds each element's position within its frame."""
     where = np.add.outer(turns * (len(stream.low) // len(turns)), places).reshape(*given.shape[:-2], *places.shape)
-    result = replace(view, stream=stream, where=where, value=linear(view.scale.item() / 2.0**gain))
+    result = replace(view, stream=stream, where=where, value=linear(view.scale.item() / 2.0**gain), code_error=np.inf)
     return result.at_best(Accuracy.APPROXIMATE)
 
 

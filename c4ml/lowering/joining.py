@@ -1,81 +1,118 @@
-"""Functions of two streams."""
+"""Functions of two linear views. `tensor` names the result, whose budget decides any rounding."""
 
 from dataclasses import replace
 
 import numpy as np
 
 from c4ml.arith.arrays import Array
-from c4ml.arith.lattice import Grid, common_grid
-from c4ml.blocks.checkpoint import Accuracy
+from c4ml.arith.grid import Grid, common_grid, rounded_grid
+from c4ml.arith.ranges import MAX_CODE_BITS, Range
 from c4ml.blocks.combine import Combine
+from c4ml.lowering.arranging import side_by_side
 from c4ml.lowering.netlist import Netlist, format_of
-from c4ml.lowering.settling import arranged, as_factor, minor_step, narrowed, on_grid, on_steps, settle
-from c4ml.lowering.view import View, axis_order, elements_in, linear
+from c4ml.lowering.requantizing import without_unused
+from c4ml.lowering.rescaling import Allowance, largest_code, minor_step, narrowed, on_grid, without_offset
+from c4ml.lowering.view import Stream, View, linear
 
-
-def side_by_side(netlist: Netlist, a: View, b: View) -> tuple[View, View]:
-    """Both in the order of one that has each element once."""
-    leader = max((a, b), key=lambda view: len(np.unique(view.where)))
-    if leader.has_constants or len(np.unique(leader.where)) < leader.where.size:
-        elements = elements_in(axis_order(leader.where), leader.shape)
-    else:
-        elements = np.argsort(leader.where, axis=None)
-    return arranged(netlist, settle(netlist, a), elements), arranged(netlist, settle(netlist, b), elements)
+_EXACT_FACTOR_BITS = 31  # the product of two such fits a stream
+_EXACT_TERM_BITS = 56
 
 
 def stacked(a: View, b: View) -> tuple[Array, Array, Array]:
-    """The scales, the offsets and the largest codes of two linear views, along a new first axis."""
-    magnitudes = [view.ranked(np.array(float(view.stream.format.codes.magnitude))) for view in (a, b)]
+    """The scales, the offsets and the largest codes of two views, along a new first axis."""
     scales, offsets = np.broadcast_arrays(a.scale, b.scale), np.broadcast_arrays(a.offset, b.offset)
-    return np.stack(scales), np.stack(offsets), np.stack(magnitudes)
+    return np.stack(scales), np.stack(offsets), np.stack([largest_code(a), largest_code(b)])
 
 
-def pair_on_grid(netlist: Netlist, a: View, b: View, grid: Grid, offset: Array | float = 0.0) -> tuple[View, View]:
+def pair_on_grid(netlist: Netlist, a: View, b: View, grid: Grid, allowance: Allowance) -> tuple[View, View]:
     """`grid` is one for their `stacked` scales."""
-    a, b = (
-        on_grid(netlist, view, Grid(grid.unit[0], factor, addend, grid.exact), offset)
-        for view, factor, addend in zip((a, b), grid.factor, grid.addend, strict=True)
-    )
-    return a, b
+    exact = not grid.rounds or allowance.is_exact
+    return on_grid(netlist, a, grid.part(0), exact), on_grid(netlist, b, grid.part(1), exact)
 
 
-def _on_one_grid(netlist: Netlist, a: View, b: View, function: str) -> tuple[View, View, str]:
-    scales, offsets, magnitudes = stacked(a, b)
-    grid = common_grid(scales, (offsets - offsets[0]) * (function != "add"), magnitudes, axis=0)
-    if function == "add" and np.all(grid.factor[0] < 0):
-        grid = Grid(-grid.unit, -grid.factor, grid.addend, grid.exact)
-    if function == "add" and np.all(grid.factor[1] < 0):
-        function, grid = "sub", Grid(grid.unit, np.stack([grid.factor[0], -grid.factor[1]]), grid.addend, grid.exact)
-    offset = offsets.sum(axis=0) if function in ("add", "sub") else offsets[0]
-    return (*pair_on_grid(netlist, a, b, grid, offset), function)
+def _result_limits(function: str, streams: list[Stream]) -> tuple[Array, Array]:
+    block = Combine(takes=(), gives=streams[0].format, function=function)
+    ends = [[end.astype(object) for end in (stream.low, stream.high)] for stream in streams]
+    corners = np.stack([block.unshifted(x, y) for x in ends[0] for y in ends[-1]])
+    if function == "square":
+        return np.where(corners[1] <= 0, 0, np.minimum(corners[0], corners[3])), corners.max(axis=0)
+    return corners.min(axis=0), corners.max(axis=0)
 
 
-def _rounded_terms(netlist: Netlist, a: View, b: View) -> tuple[View, View]:
+def _combined(netlist: Netlist, function: str, views: list[View], shift: int = 0) -> View:
+    """Its value and its error are still to be set."""
+    streams = [view.stream for view in views]
+    low, high = (end >> shift for end in _result_limits(function, streams))
+    block = Combine(takes=tuple(s.format for s in streams), gives=format_of(low, high), function=function, shift=shift)
+    return View(netlist.add(block, streams, low, high), views[0].where, linear(), max(view.accuracy for view in views))
+
+
+def _grid_for_sum(netlist: Netlist, a: View, b: View, allowance: Allowance) -> Grid:
     """Noisy values with unrelated scales, as in a product with complex constants, need not meet exactly."""
-    scales = np.abs(stacked(a, b)[0])
-    ratios = scales / np.maximum(scales.max(axis=0), 2.0**-1000)
-    if max(a.accuracy, b.accuracy) < Accuracy.APPROXIMATE or np.all(np.frexp(ratios)[0] % 0.5 == 0):
-        return a, b
-    step = minor_step(netlist.budget.noise(netlist.node.output))
-    a, b = (
-        replace(
-            on_steps(netlist, replace(view, value=linear(view.scale)), step, slack=0.5), value=linear(step, view.offset)
-        )
-        for view in (a, b)
-    )
-    return a, b
+    scales, offsets, magnitudes = stacked(a, b)
+    ratios = np.abs(scales) / np.maximum(np.abs(scales).max(axis=0), 2.0**-1000)
+    if not (a.is_noisy or b.is_noisy) or np.all(np.frexp(ratios)[0] % 0.5 == 0):
+        return common_grid(scales, offsets, magnitudes, 0, False, allowance)
+    largest = float(np.max(np.abs(scales) * magnitudes))
+    step = max(minor_step(netlist.budget.noise(allowance.tensor)), allowance(largest) / 2)
+    return rounded_grid(scales, offsets, magnitudes, np.full((1,) * scales.ndim, step), in_codes=False)
 
 
-def combine(netlist: Netlist, function: str, a: View, b: View) -> View:
-    if function == "mul":
-        a, b = (as_factor(netlist, view) for view in side_by_side(netlist, narrowed(netlist, a), narrowed(netlist, b)))
-        value = linear(a.scale * b.scale)
-    else:
-        a, b, function = _on_one_grid(netlist, *_rounded_terms(netlist, *side_by_side(netlist, a, b)), function)
-        value = a.value
-    block = Combine(takes=(a.stream.format, b.stream.format), gives=a.stream.format, function=function)
-    ends = [[end.astype(object) for end in (view.stream.low, view.stream.high)] for view in (a, b)]
-    corners = np.stack([block.evaluate(x, y) for x in ends[0] for y in ends[1]])
-    low, high = corners.min(axis=0), corners.max(axis=0)
-    stream = netlist.add(replace(block, gives=format_of(low, high)), [a.stream, b.stream], low, high)
-    return View(stream, a.where, value, max(a.accuracy, b.accuracy))
+def _prepared(netlist: Netlist, a: View, b: View) -> tuple[View, View]:
+    """Terms are narrowed only when they come near to filling a stream, since an adder costs little."""
+    a, b = (narrowed(netlist, v, 0) if v.stream.format.bits > _EXACT_TERM_BITS else v for v in (a, b))
+    return side_by_side(netlist, a, b)
+
+
+def add(netlist: Netlist, a: View, b: View, tensor: str) -> View:
+    a, b = _prepared(netlist, a, b)
+    grid, function = _grid_for_sum(netlist, a, b, allowance := Allowance(netlist, tensor, a, b)), "add"
+    if np.all(grid.factor[0] < 0):
+        grid = grid.negated()
+    grids = [grid.part(0), grid.part(1)]
+    if np.all(grid.factor[1] < 0):
+        function, grids[1] = "sub", grids[1].negated()
+    a, b = (on_grid(netlist, v, g, not g.rounds or allowance.is_exact) for v, g in zip((a, b), grids, strict=True))
+    value = linear(a.scale, a.offset).scaled(bias=b.offset)
+    return replace(_combined(netlist, function, [a, b]), value=value, code_error=a.code_error + b.code_error)
+
+
+def extreme(netlist: Netlist, function: str, a: View, b: View, tensor: str) -> View:
+    """The `max` or the `min`."""
+    a, b = _prepared(netlist, a, b)
+    (scales, offsets, magnitudes), allowance = stacked(a, b), Allowance(netlist, tensor, a, b)
+    base = offsets[0] * np.array_equal(*offsets) * np.array_equal(*scales)
+    a, b = pair_on_grid(netlist, a, b, common_grid(scales, offsets - base, magnitudes, 0, True, allowance), allowance)
+    error = max(a.code_error, b.code_error)
+    return replace(_combined(netlist, function, [a, b]), value=linear(a.scale, base), code_error=error)
+
+
+def _product(netlist: Netlist, function: str, factors: list[View], tensor: str) -> View:
+    a, b = factors[0], factors[-1]
+    low, high = _result_limits(function, [view.stream for view in factors])
+    shift = max(Range.of(low, high).signed_bits - MAX_CODE_BITS, 0)
+    product, scale = _combined(netlist, function, factors, shift), a.scale * b.scale * 2.0**shift
+    terms = ((a.code_error, largest_code(b).item()), (b.code_error, largest_code(a).item() + a.code_error))
+    error = sum(error and size and error * size for error, size in terms) / 2**shift + (shift > 0)
+    product = replace(product, value=linear(scale), code_error=error)
+    if not shift:
+        return product
+    netlist.budget.require(tensor, unit := float(np.abs(scale).max()))
+    return product.rounded(unit <= netlist.budget.tolerance(tensor, exact=True))
+
+
+def multiply(netlist: Netlist, a: View, b: View, tensor: str) -> View:
+    spare = max(_EXACT_FACTOR_BITS - min(a.stream.format.bits, b.stream.format.bits), 0)
+    a, b = side_by_side(netlist, *(narrowed(netlist, view, _EXACT_FACTOR_BITS + spare) for view in (a, b)))
+    factors = sorted((without_offset(netlist, view) for view in (a, b)), key=lambda view: not _is_bit(view))
+    return _product(netlist, "gate" if _is_bit(factors[0]) else "mul", factors, tensor)
+
+
+def _is_bit(view: View) -> bool:
+    return view.stream.format.codes.full == Range(0, 1)
+
+
+def square(netlist: Netlist, view: View, tensor: str) -> View:
+    view = without_unused(netlist, view)
+    view = narrowed(netlist, view, _EXACT_FACTOR_BITS) if view.stream.format.bits > _EXACT_FACTOR_BITS else view
+    return replace(_product(netlist, "square", [without_offset(netlist, view)], tensor), constant=view.constant)

@@ -1,60 +1,145 @@
-"""The logarithm of a wide, noisy value. Listing its steps exactly would take comparators as wide as the value."""
+"""Logarithms, exponentials and powers over any range: a shift for the octave, and a small table for the rest."""
 
 from dataclasses import replace
 from math import ceil, log, log2
+from typing import Any
 
 import numpy as np
 
-from c4ml.arith.expression import Call, Constant
-from c4ml.arith.lattice import power_of_two_below
+from c4ml.arith.arrays import Array
+from c4ml.arith.expression import Call, Code, Constant, Expression, call
+from c4ml.arith.interpolation import ROUNDING_ERROR, fit_table
+from c4ml.arith.lattice import are_whole, power_of_two_below
+from c4ml.arith.rounding import Quantizer
+from c4ml.arith.staircase import Curve
 from c4ml.blocks.checkpoint import Accuracy
+from c4ml.blocks.exponential import EXPONENT_BIAS, Exponential
 from c4ml.blocks.logarithm import Logarithm
+from c4ml.errors import UnsupportedError
 from c4ml.lowering.netlist import Netlist, format_of
-from c4ml.lowering.requantizing import UNLIMITED, requantize, without_unused
+from c4ml.lowering.requantizing import requantize, without_unused
+from c4ml.lowering.rescaling import MOST_CODE, Allowance, largest_code, value_range
 from c4ml.lowering.view import View, linear
 
-_LEAST_BITS = 24
-_MOST_MANTISSA_BITS = 12
+_MOST_PLAIN_BITS = 8  # of a mantissa that is simply looked up
+_MOST_SEGMENTS = 1 << 14
 _MANTISSA_SHARE = 0.6  # the step of the mantissa, over the RMS noise allowed
-_LEAST_OFFSET = 2.0**6  # in codes; rounding a smaller one would show
+_LEAST_NOISY_BITS = 24
 
 
-def _without_floor(view: View) -> tuple[View, float]:
-    """For `max(x, floor)`, x and the floor."""
-    match view.value.argument:
-        case Call(function="max", arguments=(inner, Constant(value=floor))) if np.ptp(floor) == 0:
-            if np.all(view.value.gain == 1) and not view.value.bias.any():
-                return replace(view, value=inner.scaled()), float(floor.max())
-    return view, 0.0
+def _octave_table(function: Expression, bits: int, error: float) -> dict[str, Any]:
+    """The fields of a block whose table holds a function of the codes from 0 to 2**bits, within `error`."""
+    curve = Curve(function, Quantizer(), np.zeros(1, np.int64), np.array([(1 << bits) - 1]))
+    if bits > 52 or (table := fit_table(curve, error - ROUNDING_ERROR, _MOST_SEGMENTS)) is None:
+        raise UnsupportedError(
+            f"it is needed to {bits} bits, which no table can give. Use a coarser quantizer after it"
+        )
+    return {"fractions": table.starts, "rises": table.rises, "rest_bits": table.rest_bits}
 
 
-def _table(view: View, noise: float, at_zero: float) -> tuple[Logarithm, float]:
-    """The block, and the unit of its codes. Both tables move the next quantizer's edges, which is a bias."""
-    mantissas = 1 << max(ceil(-log2(noise * _MANTISSA_SHARE)), 0)
-    unit = power_of_two_below(noise / 8)
-    fractions = np.round(np.log1p((np.arange(mantissas) + 0.5) / mantissas) / unit).astype(np.int64)
-    octaves = np.append(at_zero - fractions[0] * unit, np.arange(view.stream.format.bits) * log(2))
-    takes, values = view.stream.format, np.round(octaves / unit).astype(np.int64)
-    return Logarithm(takes=(takes,), gives=takes, values=values, fractions=fractions), unit
+def _positive_codes(netlist: Netlist, view: View, share: float, floor: float) -> tuple[View, float]:
+    """Codes in proportion to the value, to `share` of it from `floor` up, and what the code 0 stands for in codes."""
+    scale = np.where(view.scale == 0, np.abs(view.offset) + (view.offset == 0), np.abs(view.scale))
+    offset, lift, at_zero = view.offset / scale, 1.0, 0.0
+    if offset.size == 1 and 0 < offset.item() <= share:  # a guard, which shows only where the rest is zero
+        offset, at_zero = np.zeros_like(offset), offset.item()
+    elif not (whole := are_whole(offset)).all():
+        least = np.maximum(np.maximum(value_range(view, view.value)[0], floor) / scale, offset % 1)
+        lift = 2.0 ** np.ceil(np.log2(np.max(np.where(whole, 1.0, 0.5 / (share * least)), initial=1.0)))
+        lift = min(lift, max(power_of_two_below(MOST_CODE / np.max(largest_code(view) + np.abs(offset))), 1.0))
+    position = linear(np.sign(view.scale) * lift, np.round(offset * lift))
+    codes = requantize(netlist, without_unused(netlist, view), position, Quantizer(0, np.inf))
+    return replace(codes, value=linear(scale / lift)), at_zero
 
 
-def in_fixed_point(netlist: Netlist, given: View) -> View | None:
-    """None unless the value is linear in a wide code, and has a positive offset or floor."""
-    view, floor = _without_floor(given)
-    if view.accuracy < Accuracy.APPROXIMATE or not view.is_linear or view.stream.format.bits < _LEAST_BITS:
-        return None
-    noise = float(netlist.budget.noise(netlist.node.output).min())
-    if view.stream.format.low < 0 or np.any(view.scale <= 0) or noise * _MANTISSA_SHARE < 2.0**-_MOST_MANTISSA_BITS:
-        return None
-    offset = view.offset / view.scale
-    if not (np.all(offset >= _LEAST_OFFSET) or (floor > 0 and not offset.any())):
-        return None
+def _logarithm(netlist: Netlist, view: View, noise: float, lowest: float, floor: float = 0.0) -> View:
+    """The natural logarithm, to an RMS error of a fifth of `noise`, and never more than half.
 
-    codes = requantize(netlist, without_unused(netlist, view), linear(1.0, np.round(offset)), UNLIMITED)
-    block, unit = _table(codes, noise, log(min(floor / view.scale.max(), 1.0) or 1.0) - 1)
-    # Rounding the two tables apart can make the result dip by one where an octave begins.
-    low, high = (block.evaluate(end) + slack for end, slack in ((codes.stream.low, -1), (codes.stream.high, 1)))
+    That of zero is `lowest` or less, or where that is not finite, a little less than that of the least code.
+    """
+    codes, at_zero = _positive_codes(netlist, view, noise / 4, floor)
+    scale, takes = float(codes.scale.max()), codes.stream.format
+    if (bits := max(ceil(-log2(noise * _MANTISSA_SHARE)), 0)) <= _MOST_PLAIN_BITS:
+        unit = power_of_two_below(noise / 8)  # both tables move the next quantizer's edges, which is a bias
+        fractions = np.round(np.log1p((np.arange(1 << bits) + 0.5) / 2**bits) / unit).astype(np.int64)
+        table: dict[str, Any] = {"fractions": fractions}
+    else:
+        bits, unit = bits + 2, log(2) * power_of_two_below(noise / 12)
+        table = _octave_table(call("log", Code().scaled(2.0**-bits, 1.0)).scaled(1 / unit), bits, noise / 3 / unit)
+    below = log(at_zero) if at_zero else min(lowest - log(scale) if np.isfinite(lowest) else 0.0, 0.0) - 1
+    octaves = np.append(below - table["fractions"][0] * unit, np.arange(takes.bits) * log(2))
+    block = Logarithm(takes=(takes,), gives=takes, values=np.round(octaves / unit).astype(np.int64), **table)
+    # The tables' own errors can make the result dip where a segment or an octave begins.
+    dip = ceil(noise / unit) if block.slopes else 1
+    low, high = block.evaluate(np.maximum(codes.stream.low, 0)) - dip, block.evaluate(codes.stream.high) + dip
     stream = netlist.add(replace(block, gives=format_of(low, high)), [codes.stream], low, high)
-    value = linear(unit, np.log(view.scale))
-    value = Call("max", (value, Constant(np.log(np.array(floor))))).scaled() if floor > 0 else value
-    return replace(codes, stream=stream, value=value).at_best(Accuracy.STEEP)
+    result = replace(codes, stream=stream, value=linear(unit, np.log(codes.scale)))
+    result = replace(result, code_error=np.inf if view.code_error else noise / unit)
+    return result.at_best(Accuracy.STEEP if view.is_noisy else Accuracy.APPROXIMATE)
+
+
+def logarithm(netlist: Netlist, view: View, tensor: str, base: float = np.e) -> View:
+    budget, gain = netlist.budget, 1 / log(base)
+    noise = 2 * budget.tolerance(tensor, exact=False) / gain
+    return _logarithm(netlist, view, min(noise, 0.25), budget.visible[tensor][0] / gain).scaled(gain)
+
+
+def logarithm_of_noise(netlist: Netlist, view: View, tensor: str) -> View | None:
+    """None unless the view is wide and noisy, and linear apart from a floor.
+
+    Listing the steps of its logarithm would take comparators as wide as the value.
+    """
+    floor = 0.0
+    match view.value.argument:
+        case Call(function="max", arguments=(inner, Constant(value=limit))) if np.ptp(limit) == 0 and limit.max() > 0:
+            if np.all(view.value.gain == 1) and not view.value.bias.any():
+                view, floor = view.with_value(inner), float(limit.max())
+    if not view.is_noisy or not view.is_linear or view.stream.format.bits < _LEAST_NOISY_BITS:
+        return None
+    lowest = log(floor) if floor else netlist.budget.visible[tensor][0]
+    result = _logarithm(netlist, view, min(netlist.budget.noise(tensor), 0.25), lowest, floor)
+    return result.with_value(call("max", result.value, log(floor), tensor=tensor)) if floor else result
+
+
+def _unit_and_share(netlist: Netlist, tensor: str, view: View, largest: float) -> tuple[float, float]:
+    """The unit of a result's codes, and the share of each value by which it may be wrong besides."""
+    error = Allowance(netlist, tensor, view.at_best(Accuracy.APPROXIMATE))(4 * largest)
+    share = max(netlist.budget.relative_tolerance(tensor), min(error / 2 / largest, 2.0**-6))
+    return power_of_two_below(error), share
+
+
+def _exponential(netlist: Netlist, view: View, unit: float, share: float, largest: float) -> View:
+    """e to the power of a linear view. It is zero below half a unit, and stops at `largest`."""
+    bits, precision = ceil(log2(2 / share)), ceil(log2(8 / share))
+    table = _octave_table(
+        call("exp", Code().scaled(log(2) / 2**bits)).scaled(2.0**precision), bits, 2**precision * share / 2
+    )
+    origin = (EXPONENT_BIAS - log2(unit)) * 2**bits
+    limits = Quantizer(0, max(ceil(log2(largest) * 2**bits + origin), 1))
+    codes = requantize(netlist, view, view.value.scaled(2**bits / log(2), origin), limits, slack=0.25)
+    block = Exponential(takes=(codes.stream.format,), gives=codes.stream.format, precision=precision, **table)
+    ends = zip(block.table.results, (codes.stream.low, codes.stream.high), strict=True)
+    low, high = (block.shifted(np.array([mantissa], object), end.astype(object) >> bits) for mantissa, end in ends)
+    stream = netlist.add(replace(block, gives=format_of(low, high)), [codes.stream], low, high)
+    error = 0.5 + (share / 2 + np.expm1(min((codes.code_error + 0.5) / 2**bits, 700))) * float(high.max())
+    return replace(codes, stream=stream, value=linear(unit), code_error=error).at_best(Accuracy.APPROXIMATE)
+
+
+def _largest(netlist: Netlist, view: View, function: Expression, tensor: str) -> float:
+    reach = max(map(abs, netlist.budget.visible[tensor]))
+    return max(*map(abs, value_range(view, function, Quantizer(-reach, reach))), 2.0**-1000)
+
+
+def exponential(netlist: Netlist, view: View, tensor: str) -> View:
+    largest = _largest(netlist, view, call("exp", view.value), tensor)
+    return _exponential(netlist, view, *_unit_and_share(netlist, tensor, view, largest), largest)
+
+
+def power(netlist: Netlist, view: View, exponent: Array, tensor: str) -> View:
+    """Of values that are not negative, by their logarithm. The exponents are positive or zero."""
+    largest = _largest(netlist, view, call("pow", view.value, exponent), tensor)
+    unit, share = _unit_and_share(netlist, tensor, view, largest)
+    vanishes = log(unit / 8) / exponent[exponent > 0].min(initial=np.inf)  # so that zero gives exactly zero
+    vanishes = min(vanishes, log(unit / 8) / exponent.max(initial=1e-3))
+    logarithms = _logarithm(netlist, view, min(share / exponent.max(initial=1e-3), 0.25), vanishes)
+    return _exponential(netlist, logarithms.scaled(exponent), unit, share / 2, largest)

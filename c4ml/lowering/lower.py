@@ -10,18 +10,20 @@ from c4ml.blocks.checkpoint import Accuracy, Checkpoint
 from c4ml.graph import Graph, Node
 from c4ml.graph.graph import blame
 from c4ml.lowering import fourier, matrices, moving, overlapping, pointwise, polar, reducing, sliding  # noqa: F401 (they register rules)
-from c4ml.lowering.budget import Budget
 from c4ml.lowering.netlist import Netlist
 from c4ml.lowering.ports import lower_input, lower_output, natural_order, output_view, port_order
 from c4ml.lowering.registry import LOWERINGS
 from c4ml.lowering.view import View
 from c4ml.options import NOISE_STEPS
+from c4ml.precision.budget import Budget
 from c4ml.primitives import Quantize
 
 
 def _add_checkpoint(netlist: Netlist, view: View, tensor: str) -> None:
     offset = shrink(np.where(view.where < 0, view.constant, view.offset)) if view.has_constants else view.offset
-    op = Checkpoint(tensor=tensor, where=view.where, scale=view.scale, offset=offset, accuracy=view.accuracy)
+    op = Checkpoint(
+        tensor=tensor, where=view.where, scale=view.scale, offset=offset, accuracy=view.accuracy, error=view.code_error
+    )
     name = netlist.graph.new_tensor("checkpoint", view.shape)
     netlist.graph.nodes.append(Node(op, (view.stream.name,), name, netlist.node.origin))
 
@@ -43,6 +45,7 @@ def lower(source: Graph, orders: Mapping[str, tuple[int, ...]], noise: float, ta
     if noise > NOISE_STEPS:
         graph.notes.append(f"Approximate stretches may add {noise:g} steps of noise, and so miss by more than one.")
     netlist, views = Netlist(graph, Budget(source, noise), target, source.nodes[0]), dict[str, View]()
+    quantized = set(source.quantized)
     for node in source.nodes:
         netlist.node, first, tensor = node, node.inputs[0], node.output
         with blame(node.origin):
@@ -52,13 +55,13 @@ def lower(source: Graph, orders: Mapping[str, tuple[int, ...]], noise: float, ta
                 view = lower_input(netlist, node.op, first, order)
             else:
                 view = LOWERINGS[type(node.op)](netlist, node.op, *(views[name] for name in node.inputs))
-            if tensor in source.quantized:
+            if tensor in quantized:
                 _add_checkpoint(netlist, view, tensor)
-                view = replace(view, accuracy=Accuracy.EXACT)
+                view = replace(view, accuracy=Accuracy.EXACT, code_error=0.0)
             if tensor in source.outputs:
-                result = output_view(netlist, view, tensor)
-                if tensor not in source.quantized:
+                result = output_view(netlist, view.of_tensor(tensor), tensor)
+                if tensor not in quantized:
                     _add_checkpoint(netlist, result, tensor)
                 lower_output(netlist, result, tensor, orders.get(tensor))
-            views[tensor] = replace(view, tensor=tensor)
+            views[tensor] = view.of_tensor(tensor)
     return _without_unread_blocks(graph)

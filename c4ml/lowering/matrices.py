@@ -5,20 +5,25 @@ from dataclasses import replace
 import numpy as np
 
 from c4ml.arith.arrays import Array, number_rows, shrink
-from c4ml.arith.lattice import FLOAT32_BITS, find_unit, is_whole, power_of_two_below
+from c4ml.arith.grid import zero_codes
+from c4ml.arith.lattice import FLOAT32_BITS, are_whole, find_unit, power_of_two_below
 from c4ml.arith.ranges import MAX_CODE_BITS, Range, exact_matmul
 from c4ml.blocks.banded import is_banded
 from c4ml.blocks.checkpoint import Accuracy
 from c4ml.blocks.dense import Dense
 from c4ml.errors import UnsupportedError
-from c4ml.lowering.budget import RANDOM_PROBES
 from c4ml.lowering.netlist import Netlist, format_of
 from c4ml.lowering.registry import lowers
-from c4ml.lowering.settling import arranged, narrowed, on_one_unit, rows_by_arrival
-from c4ml.lowering.view import View, linear
+from c4ml.lowering.rescaling import Allowance, largest_code, narrowed, on_one_unit
+from c4ml.lowering.settling import arranged, settle
+from c4ml.lowering.view import View, linear, rows_by_arrival
+from c4ml.precision.probes import RANDOM_PROBES
 from c4ml.primitives import Matrix
 
 _STEEP_WEIGHT_BITS = 16  # a logarithm sees a pure tone through a band's smallest weight
+_MOST_WEIGHT = 2.0**52
+_MOST_SPREAD = 2.0**8  # of the inputs' scales that go into the weights. Past it, scaling the codes takes fewer bits.
+_FLOAT32_CODE_BITS = 27  # codes that only stand for a float32 are narrowed past this width
 
 
 def _find_units(weights: Array) -> Array | None:
@@ -35,19 +40,35 @@ def _find_units(weights: Array) -> Array | None:
     return each
 
 
-def _weight_units(netlist: Netlist, model_weights: Array, weights: Array, gain: float) -> tuple[Array, Accuracy]:
-    if (units := _find_units(weights)) is not None:
-        return units, Accuracy.EXACT if is_whole(weights / units) else Accuracy.FLOAT32
-    largest = np.abs(weights).max(axis=1, keepdims=True)
-    if _find_units(model_weights) is not None:  # quantized weights on inputs of unrelated scales
-        return np.where(largest > 0, largest, 1.0) / 2**FLOAT32_BITS, Accuracy.FLOAT32
-    budget, node = netlist.budget, netlist.node
+def _float_weight_unit(netlist: Netlist, weights: Array) -> float:
+    budget, node, largest = netlist.budget, netlist.node, np.abs(weights).max()
     with np.errstate(divide="ignore"):
         # A weight's error is the same for every input and does not average out, so it gets a sixth of the noise.
-        codes = budget.rms(node.inputs[0]) * np.sqrt(weights.shape[1]) / gain
-        unit = float(np.min((budget.noise(node.output) / 6 * np.sqrt(12) / codes)[RANDOM_PROBES])) / gain
-    unit = min(unit, largest.max() / 2 ** (_STEEP_WEIGHT_BITS - 1 if budget.is_steep(node.output) else 4))
-    return np.array(power_of_two_below(max(unit, largest.max() / 2**30))), Accuracy.APPROXIMATE
+        codes = budget.sensitivity.rms(node.inputs[0]) * np.sqrt(weights.shape[1])
+        units = budget.noise_by_probe(node.output) / 6 * np.sqrt(12) / codes
+    unit = min(
+        units[RANDOM_PROBES].min(), largest / 2 ** (_STEEP_WEIGHT_BITS - 1 if budget.is_steep(node.output) else 4)
+    )
+    return power_of_two_below(unit)
+
+
+def _weight_units(
+    netlist: Netlist, view: View, model_weights: Array, weights: Array, gain: float
+) -> tuple[Array, bool]:
+    """The unit of each column's integers, and whether they are as exact as float32.
+
+    `weights` hold the ratios of the inputs' scales, and `gain` is the greatest scale.
+    """
+    if (units := _find_units(weights)) is not None:
+        return units, True
+    finest = np.abs(weights).max() / _MOST_WEIGHT
+    if _find_units(model_weights) is None:
+        return np.array(max(_float_weight_unit(netlist, weights), power_of_two_below(finest))), False
+    # Quantized weights on inputs of unrelated scales.
+    reach = gain * weights.shape[1] * view.stream.format.codes.magnitude
+    allowance = Allowance(netlist, netlist.node.output, view, gain=reach / 2)
+    least = np.abs(weights).min(axis=1, keepdims=True, where=weights != 0, initial=np.abs(weights).max())
+    return np.maximum(least / 2**FLOAT32_BITS, max(allowance(0.0), finest)), allowance.is_exact
 
 
 def _times(vectors: Array, weights: Array) -> Array:
@@ -64,16 +85,21 @@ def _in_rows(netlist: Netlist, view: View, weights: Array) -> tuple[View, Array,
     inputs = np.arange(len(fullest)) if is_banded(weights) else np.argsort(fullest, kind="stable")
     elements = np.arange(view.where.size).reshape(view.shape)[rows][:, :, inputs].ravel()
     # Functions wait until after any reordering, since a square is twice as wide to store.
-    return narrowed(netlist, arranged(netlist, view, elements)), rows, inputs
+    view = settle(netlist, arranged(netlist, view, elements))
+    exact_bits = MAX_CODE_BITS if view.accuracy == Accuracy.EXACT else _FLOAT32_CODE_BITS
+    return narrowed(netlist, view, exact_bits), rows, inputs
 
 
-def _split_scale(netlist: Netlist, view: View) -> tuple[View, Array, Array]:
-    """The scale as a factor for each row and group, times one for each group and input."""
+def _split_scale(netlist: Netlist, view: View, weights: Array) -> tuple[View, Array, Array]:
+    """The scale as a factor for each row and group, times one for each group and input that the weights can take."""
     outer = np.abs(view.scale).max(axis=2, keepdims=True)
     inner = view.scale / np.where(outer > 0, outer, 1.0)
-    if np.allclose(inner, inner[:1], rtol=2.0**-48, atol=0):
+    far_apart = np.abs(inner).min(where=inner != 0, initial=1) < 1 / _MOST_SPREAD
+    if np.allclose(inner, inner[:1], rtol=2.0**-48, atol=0) and not far_apart:
         return view, outer, inner[0]
-    return _split_scale(netlist, on_one_unit(netlist, view, axis=2))
+    allowance = Allowance(netlist, netlist.node.output, view, gain=float(np.abs(weights).sum(axis=1).max()))
+    view = on_one_unit(netlist, view, 2, allowance)
+    return view, view.scale, np.ones((1, 1))
 
 
 @lowers(Matrix)
@@ -95,12 +121,19 @@ def _matrix(netlist: Netlist, op: Matrix, given: View) -> View:
         bias, model_weights, columns = constant[..., built], model_weights[..., built], int(built.sum())
 
     view, rows, inputs = _in_rows(netlist, view, model_weights)
-    view, outer, inner = _split_scale(netlist, view)
+    view, outer, inner = _split_scale(netlist, view, model_weights)
     scaled = model_weights * inner[..., None]
-    units, accuracy = _weight_units(netlist, model_weights, scaled, float(outer.max()) or 1.0)
-    weights = np.round(scaled / units).astype(np.int64)[:, inputs]
+    units, exact = _weight_units(netlist, view, model_weights, scaled, float(outer.max()) or 1.0)
+    integers = np.round(scaled / units)
+    weights = integers.astype(np.int64)[:, inputs]
     scale = outer * np.broadcast_to(units, (groups, 1, columns))[:, 0]
-    offset = bias + _times(view.offset, model_weights)
+    # The zero points go through the rounded weights, so that inputs of zero give exactly the bias.
+    zero = zero_codes(view.scale, view.offset, largest_code(view))
+    offset = bias + _times(view.offset * (zero == 0), model_weights)
+    offset = offset - scale * _times(zero, integers) if zero.any() else offset
+    misses = np.where(are_whole(scaled / units), 0, np.abs(scaled / units - integers)).sum(axis=1).max()
+    error = misses * (largest_code(view).item() + np.abs(zero).max())
+    error += view.code_error and view.code_error * np.abs(scaled / units).sum(axis=1).max(initial=1)
 
     stream, bipolar = view.stream, bool(np.all(np.abs(weights) == 1))
     low, high = stream.low.reshape(view.shape).min(axis=0), stream.high.reshape(view.shape).max(axis=0)
@@ -120,6 +153,11 @@ def _matrix(netlist: Netlist, op: Matrix, given: View) -> View:
     where = np.arange(len(least)).reshape(-1, groups, columns)[np.argsort(rows)]
     value = linear(shrink(scale * 2.0**shift), offset)
     result = replace(view, stream=netlist.add(block, [stream], least, most), where=where, value=value)
+    result = replace(result, code_error=float(error) / 2**shift + (shift > 0))
+    result = result.rounded(exact) if misses or not exact else result
+    if shift:
+        netlist.budget.require(netlist.node.output, unit := float(np.abs(value.gain).max()))
+        result = result.rounded(unit <= netlist.budget.tolerance(netlist.node.output, exact=True))
     if not built.all():
         result = result.picked(np.where(built, np.cumsum(built) - 1, columns + np.arange(len(built))), constant.ravel())
-    return result.at_best(accuracy).rounded_unless(not shift).moved(lambda array: array.reshape(*given.shape[:-1], -1))
+    return result.moved(lambda array: array.reshape(*given.shape[:-1], -1))

@@ -27,14 +27,14 @@ def _move(netlist: Netlist, op: Move, *inputs: View) -> View:
 
     def joined(arrays: list[Array], fill: Array | int) -> Array:
         parts = [np.broadcast_to(array, view.shape).ravel() for array, view in zip(arrays, views, strict=True)]
-        return np.concatenate([*parts, np.broadcast_to(fill, op.fill.shape)])[op.index]
+        return np.asarray(np.concatenate([*parts, np.broadcast_to(fill, op.fill.shape)])[op.index])
 
     where = joined([view.where for view in views], -1)
     real = where >= 0
     scale, offset = joined([view.scale for view in views], 1), joined([view.offset for view in views], 0)
     constant = joined([view.constant for view in views], op.fill)
     value, accuracy = linear(shrink(scale, real), shrink(offset, real)), max(view.accuracy for view in views)
-    result = View(streams[0], where, value, accuracy, constant)
+    result = View(streams[0], where, value, accuracy, constant, max(view.code_error for view in views))
     if len(streams) == 1:
         return result
 

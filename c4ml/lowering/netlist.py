@@ -1,7 +1,8 @@
 """The graph of blocks that lowering builds."""
 
-from collections.abc import Hashable
+from collections.abc import Callable, Hashable, Iterable
 from dataclasses import dataclass, field
+from typing import Any
 
 import numpy as np
 
@@ -11,8 +12,8 @@ from c4ml.blocks.base import Block
 from c4ml.blocks.stream import Format
 from c4ml.errors import UnsupportedError
 from c4ml.graph import Graph, Node
-from c4ml.lowering.budget import Budget
 from c4ml.lowering.view import Stream, View
+from c4ml.precision.budget import Budget
 
 
 def format_of(low: Array, high: Array) -> Format:
@@ -25,6 +26,11 @@ def format_of(low: Array, high: Array) -> Format:
     return Format(len(low), *codes)
 
 
+def least_area(block: Block, interval: int) -> float:
+    areas = (folding.cost().area() for folding in block.foldings(interval, ()) if folding.cycles <= interval)
+    return min(areas, default=None) or block.cost().area()
+
+
 @dataclass
 class Netlist:
     graph: Graph
@@ -32,10 +38,44 @@ class Netlist:
     target: str
     node: Node  # the primitive that is being lowered
     gathered: dict[Hashable, Stream] = field(default_factory=dict)  # so that the readers of a fork share the work
-    settled: dict[View, View] = field(default_factory=dict)
+    settled: dict[Hashable, View] = field(default_factory=dict)
     narrowed: dict[View, View] = field(default_factory=dict)
+    counts: dict[str, int] = field(default_factory=dict)  # of the blocks of each kind, which number their names
 
     def add(self, block: Block, inputs: list[Stream], low: Array, high: Array) -> Stream:
-        name = self.graph.new_tensor(block.template, (block.gives.size,))
+        name = self._free_name(block.template)
+        self.graph.shapes[name] = (block.gives.size,)
         self.graph.nodes.append(Node(block, tuple(stream.name for stream in inputs), name, self.node.origin))
         return Stream(name, block.gives, low.astype(np.int64), high.astype(np.int64))
+
+    def _free_name(self, kind: str) -> str:
+        number = self.counts.get(kind, 0)
+        while f"{kind}{number}" in self.graph.shapes:
+            number += 1
+        self.counts = self.counts | {kind: number + 1}
+        return f"{kind}{number}"
+
+    def cheapest(self, ways: Iterable[Callable[[], View | None]]) -> View | None:
+        """Try each way to build a view, and keep the blocks of the smallest. None if no way leads there."""
+        tables: list[dict[Any, Any]] = [self.graph.shapes, self.gathered, self.settled, self.narrowed]
+        sizes, first, trials = list(map(len, tables)), len(self.graph.nodes), []
+        counts = self.counts
+        for way in ways:
+            try:
+                view = way()
+            except UnsupportedError:  # such as a stream that grows too wide
+                view = None
+            nodes, self.graph.nodes[first:] = self.graph.nodes[first:], []
+            added = [[table.popitem() for _ in range(len(table) - n)] for table, n in zip(tables, sizes, strict=True)]
+            trials += [(view, nodes, added, self.counts)] if view else []
+            self.counts = counts
+        if not trials:
+            return None
+        view, nodes, added, self.counts = min(trials, key=lambda trial: self._area(trial[1]))
+        self.graph.nodes += nodes
+        for table, entries in zip(tables, added, strict=True):
+            table.update(reversed(entries))
+        return view
+
+    def _area(self, nodes: list[Node]) -> float:
+        return sum(least_area(node.op, self.graph.interval) for node in nodes if isinstance(node.op, Block))

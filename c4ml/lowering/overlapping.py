@@ -20,9 +20,7 @@ def _overlap_add(netlist: Netlist, op: primitives.OverlapAdd, given: View) -> Vi
     signals, frames, size = view.shape
     order = (*axis_order(view.where.max(axis=2)), 2)
     view = settle(netlist, arranged(netlist, view, elements_in(order, view.shape)))
-    view, _ = on_one_scale(
-        netlist, view, float(netlist.budget.noise(netlist.node.output).min()), ceil_div(size, op.hop)
-    )
+    view, _ = on_one_scale(netlist, view, netlist.budget.noise(netlist.node.output), ceil_div(size, op.hop))
     stream, channels = view.stream, signals if order[0] else 1
     gives = stream.format._replace(size=signals * frames * op.hop)
     block = OverlapAdd(
@@ -31,4 +29,4 @@ def _overlap_add(netlist: Netlist, op: primitives.OverlapAdd, given: View) -> Vi
     low, high = block.evaluate(np.stack([np.minimum(stream.low, 0), np.maximum(stream.high, 0)]).astype(object))
     stream = netlist.add(replace(block, gives=format_of(low, high)), [stream], low, high)
     where = positions_in(order, (signals, frames, op.hop)).reshape(*given.shape[:-1], op.hop)
-    return replace(view, stream=stream, where=where)
+    return replace(view, stream=stream, where=where, code_error=view.code_error * ceil_div(size, op.hop))

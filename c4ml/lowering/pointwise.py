@@ -5,34 +5,31 @@ from dataclasses import replace
 import numpy as np
 
 from c4ml.arith.arrays import Array
-from c4ml.arith.expression import Call, Constant, Count, Expression
-from c4ml.arith.functions import ROUNDINGS
-from c4ml.arith.rounding import Quantizer
-from c4ml.blocks.checkpoint import Accuracy
-from c4ml.lowering.budget import STEEP_FUNCTIONS
-from c4ml.lowering.joining import combine
-from c4ml.lowering.logarithms import in_fixed_point
+from c4ml.arith.expression import Count, Expression, call
+from c4ml.lowering.logarithms import logarithm_of_noise
 from c4ml.lowering.netlist import Netlist
+from c4ml.lowering.quantizing import quantized
 from c4ml.lowering.registry import lowers
-from c4ml.lowering.requantizing import find_channels, requantize
+from c4ml.lowering.settling import accuracy_after, of_streams
 from c4ml.lowering.view import View, linear
 from c4ml.primitives import Affine, CountThresholds, Pointwise, Primitive, Quantize
 
-_SLACK_ON_NOISE = 2.0**-8  # steps: what a circuit may add to a value that is noisy already
-_SLACK_ON_CURVES = 2.0**-6  # the same where straight pieces stand for a curve
-_MOST_LISTED_STEPS = 2048  # of such a curve; past this, its pieces are far fewer
+
+def _values_if_constant(view: View) -> Array:
+    return np.broadcast_to(view.constants if view.is_constant else view.constant, view.shape)
 
 
 def _constants_after(op: Primitive, *views: View) -> Array:
-    if not views[0].has_constants:
+    if not any(view.has_constants for view in views):
         return np.zeros(())
     with np.errstate(all="ignore"):
-        return op.evaluate(*(np.broadcast_to(view.constant, view.shape)[None] for view in views))[0]
+        return np.asarray(op.evaluate(*(_values_if_constant(view)[None] for view in views))[0])
 
 
-def _relabelled(op: Primitive, value: Expression, *views: View) -> View:
-    accuracy = max(view.accuracy for view in views)
-    return replace(views[0], value=value.scaled(), accuracy=accuracy, constant=_constants_after(op, *views))
+def _relabelled(op: Primitive, value: Expression, carrier: View, *views: View) -> View:
+    """`value` is a formula of the carrier's codes, and `views` are the operands if there are several."""
+    accuracy = max(view.accuracy for view in (carrier, *views))
+    return replace(carrier.with_value(value), accuracy=accuracy, constant=_constants_after(op, *views or [carrier]))
 
 
 @lowers(Affine)
@@ -42,53 +39,58 @@ def _affine(netlist: Netlist, op: Affine, view: View) -> View:
 
 @lowers(CountThresholds)
 def _count(netlist: Netlist, op: CountThresholds, view: View) -> View:
-    return _relabelled(op, Count(view.value, op.rows, op.thresholds), view)
-
-
-def _has_many_steps(view: View, position: Expression, quantizer: Quantizer) -> bool:
-    least, most = find_channels(view, position, quantizer).curve.code_bounds()
-    return "integer" not in position.kinds() and bool(np.sum(most - least) > _MOST_LISTED_STEPS)
+    count = Count((view.value,), rows=op.rows, thresholds=op.thresholds, tensor=netlist.node.output)
+    return _relabelled(op, count, view)
 
 
 @lowers(Quantize)
 def _quantize(netlist: Netlist, op: Quantize, view: View) -> View:
-    position, quantizer, slack = view.value.scaled(op.gain, op.bias), op.quantizer, 0.0
-    if view.accuracy >= Accuracy.APPROXIMATE and position.piecewise_linear:
-        slack = _SLACK_ON_NOISE
-        # Noisy codes land on an edge far more often than real values do. Sending them all one way would be a bias.
-        if op.rounding in ("FLOOR", "CEIL"):
-            position = position.scaled(bias=ROUNDINGS[op.rounding.lower()])
-            quantizer = replace(quantizer, rounding="ROUND")
-    elif view.accuracy >= Accuracy.APPROXIMATE and _has_many_steps(view, position, quantizer):
-        slack = _SLACK_ON_CURVES
-    if view.accuracy == Accuracy.APPROXIMATE and op.rounding == "UP":  # which jumps from -1 to 1
-        view = view.at_best(Accuracy.STEEP)
-    codes = requantize(netlist, view, position, quantizer, slack, relabel=True)
-    return replace(codes, constant=_constants_after(op, view))
+    return replace(quantized(netlist, view, op.gain, op.bias, op.quantizer), constant=_constants_after(op, view))
 
 
-def _with_constant(netlist: Netlist, op: Pointwise, view: View, constant: Array) -> View:
+def _with_constants(netlist: Netlist, op: Pointwise, views: tuple[View, ...]) -> View | None:
     """A tensor can turn out to be constant, as the imaginary part of a real number does."""
-    if op.function not in ("add", "mul"):
+    first, last = views[0], views[-1]
+    if len(views) != 2 or not (first.is_constant or last.is_constant):
+        return None
+    view, constant = (first, last.constants) if last.is_constant else (last, first.constants)
+    if op.function == "div" and view is last:
+        view = _pointwise(netlist, replace(op, function="reciprocal"), last)
+    elif op.function == "div":
+        constant = 1 / np.where(constant == 0, 2.0**-100, constant)
+    elif op.function not in ("add", "mul"):
         return _pointwise(netlist, replace(op, constant=constant), view)
-    gain, bias = (constant, np.zeros(())) if op.function == "mul" else (np.ones(()), constant)
+    gain, bias = (np.ones(()), constant) if op.function == "add" else (constant, np.zeros(()))
     return _affine(netlist, Affine(gain=gain, bias=bias), view)
+
+
+def _of_same_codes(op: Pointwise, first: View, last: View, tensor: str) -> Expression | None:
+    """Two lines of one code add up to a line, and multiply to a square."""
+    if not (first.is_linear and last.is_linear):
+        return None
+    if op.function == "add":
+        return linear(first.scale + last.scale, first.offset).scaled(bias=last.offset)
+    if op.function == "mul" and np.all(first.scale == last.scale) and np.all(first.offset == last.offset):
+        return call("square", first.value, tensor=tensor)
+    return None
 
 
 @lowers(Pointwise)
 def _pointwise(netlist: Netlist, op: Pointwise, *views: View) -> View:
-    first, last = views[0], views[-1]
-    if fixed := [view for view in views if view.is_constant][: len(views) - 1]:
-        return _with_constant(netlist, op, last if fixed[0] is first else first, fixed[0].constants)
-    if first.stream is not last.stream or not np.array_equal(first.where, last.where):
-        return combine(netlist, op.function, first, last)
-    if op.function == "mul" and first.is_linear and last.is_linear and not (first.offset.any() or last.offset.any()):
-        return _relabelled(op, Call("square", (linear(),)).scaled(first.scale * last.scale), *views)
-    if op.function == "add" and first.is_linear and last.is_linear:
-        return _relabelled(op, linear(first.scale + last.scale, first.offset + last.offset), *views)
-    if op.function == "log" and (logarithm := in_fixed_point(netlist, first)):
+    tensor, first = netlist.node.output, views[0]
+    if found := _with_constants(netlist, op, views):
+        return found
+    operands = [view.constants if index and view.is_constant else view for index, view in enumerate(views)]
+    streams = [operand for operand in operands if isinstance(operand, View)]
+    if any(
+        v.stream is not first.stream or v.code_error != first.code_error or not np.array_equal(v.where, first.where)
+        for v in streams
+    ):
+        return of_streams(netlist, op.function, operands, tensor)
+    if len(views) == 2 and (simpler := _of_same_codes(op, first, views[1], tensor)):
+        return _relabelled(op, simpler, first, *views)
+    if op.function == "log" and (logarithm := logarithm_of_noise(netlist, first, tensor)):
         return replace(logarithm, constant=_constants_after(op, first))
-    arguments = (*(view.value for view in views), *([Constant(op.constant)] if op.constant.size else []))
-    result = _relabelled(op, Call(op.function, arguments), *views)
-    steep = op.function in STEEP_FUNCTIONS and result.accuracy == Accuracy.APPROXIMATE
-    return result.at_best(Accuracy.STEEP) if steep else result
+    arguments = [operand.value if isinstance(operand, View) else operand for operand in operands]
+    formula = call(op.function, *arguments, *([op.constant] if op.constant.size else []), tensor=tensor)
+    return accuracy_after(netlist, op.function, _relabelled(op, formula, first, *views), tensor)

@@ -6,33 +6,38 @@ from math import hypot
 import numpy as np
 
 from c4ml.arith.cordic import Cordic, plan_angle, plan_length
-from c4ml.arith.lattice import common_grid
+from c4ml.arith.grid import common_grid
 from c4ml.blocks.checkpoint import Accuracy
 from c4ml.blocks.polar import Polar
-from c4ml.lowering.joining import pair_on_grid, side_by_side, stacked
+from c4ml.lowering.arranging import side_by_side
+from c4ml.lowering.joining import pair_on_grid, stacked
 from c4ml.lowering.netlist import Netlist, format_of
 from c4ml.lowering.registry import lowers
-from c4ml.lowering.settling import narrowed
+from c4ml.lowering.rescaling import Allowance, narrowed
+from c4ml.lowering.settling import settle
 from c4ml.lowering.view import View, linear
 from c4ml.primitives import Angle, Magnitude
 
+_EXACT_PART_BITS = 32
 _NO_TABLE = np.empty((0, 0), np.int64)
 
 
 def _as_parts(netlist: Netlist, x: View, y: View, signs_matter: bool) -> tuple[View, View]:
     """Both on one scale with no offset. The scale may differ from element to element."""
-    x, y = side_by_side(netlist, narrowed(netlist, x), narrowed(netlist, y))
+    x, y = side_by_side(netlist, *(narrowed(netlist, settle(netlist, part), _EXACT_PART_BITS) for part in (x, y)))
     scales, offsets, magnitudes = stacked(x, y)
     if not signs_matter:
         scales, offsets = np.abs(scales), offsets * np.where(scales < 0, -1, 1)
-    return pair_on_grid(netlist, x, y, common_grid(scales, offsets, magnitudes, axis=0))
+    # An error in a part moves a length by no more than itself, but an angle by what that part's own budget says.
+    allowance = Allowance(netlist, x.tensor if signs_matter else netlist.node.output, x, y)
+    return pair_on_grid(netlist, x, y, common_grid(scales, offsets, magnitudes, 0, True, allowance), allowance)
 
 
 def _added(netlist: Netlist, block: Polar, x: View, y: View, ends: tuple[int, int]) -> View:
     low, high = (np.full(len(x.stream.low), end, object) for end in ends)
     stream = netlist.add(replace(block, gives=format_of(low, high)), [x.stream, y.stream], low, high)
     noisy = max(x.accuracy, y.accuracy)
-    return View(stream, x.where, linear(), max(noisy, Accuracy.APPROXIMATE))
+    return View(stream, x.where, linear(), max(noisy, Accuracy.APPROXIMATE), code_error=np.inf)
 
 
 def _block(x: View, y: View, cordic: Cordic) -> Polar:
@@ -43,7 +48,7 @@ def _block(x: View, y: View, cordic: Cordic) -> Polar:
 @lowers(Magnitude)
 def _magnitude(netlist: Netlist, op: Magnitude, x: View, y: View) -> View:
     x, y = _as_parts(netlist, x, y, signs_matter=False)
-    noise = float(netlist.budget.noise(netlist.node.output).min()) / float(x.scale.max())
+    noise = netlist.budget.noise(netlist.node.output) / float(x.scale.max())
     longest = hypot(*(max(view.stream.format.codes.magnitude, 1) for view in (x, y)))
     block = _block(x, y, plan_length(longest, noise))
     return replace(_added(netlist, block, x, y, block.lengths), value=linear(x.scale / block.cordic.gain))
@@ -53,7 +58,7 @@ def _magnitude(netlist: Netlist, op: Magnitude, x: View, y: View) -> View:
 def _angle(netlist: Netlist, op: Angle, x: View, y: View) -> View:
     x, y = _as_parts(netlist, x, y, signs_matter=True)
     exact, bits = max(x.accuracy, y.accuracy) < Accuracy.APPROXIMATE, min(v.stream.format.bits for v in (x, y))
-    cordic = plan_angle(bits, float(netlist.budget.noise(netlist.node.output).min()), exact)
+    cordic = plan_angle(bits, netlist.budget.noise(netlist.node.output), exact)
     signs, offsets = op.signs.astype(np.int64), np.round(op.offsets * 2.0**cordic.fraction).astype(np.int64)
     block = replace(_block(x, y, cordic), signs=signs, offsets=offsets)
     ends = np.multiply.outer(block.angles, signs) + offsets

@@ -7,15 +7,20 @@ import numpy as np
 
 from c4ml.arith.arrays import Array, shrink
 from c4ml.arith.lattice import power_of_two_below
+from c4ml.arith.rounding import Quantizer
 from c4ml.blocks.checkpoint import Accuracy
 from c4ml.blocks.ports import InputPort, OutputPort
 from c4ml.errors import C4mlError, UnsupportedError
 from c4ml.graph import Graph, Node
-from c4ml.lowering.budget import OUTPUT_BITS
 from c4ml.lowering.netlist import Netlist, format_of
-from c4ml.lowering.settling import SMOOTH_SLACK, arranged, exactly, on_steps, value_range
+from c4ml.lowering.quantizing import quantized
+from c4ml.lowering.rescaling import value_range
+from c4ml.lowering.settling import arranged, exactly
 from c4ml.lowering.view import Stream, View, axis_order, elements_in, linear, positions_in
+from c4ml.precision.sensitivity import OUTPUT_BITS
 from c4ml.primitives import Matrix, Move, Primitive, Quantize, Reduce, Reshape
+
+_SLACK = 0.02  # in steps of an output that has no quantizer
 
 
 def port_name(side: str, tensors: list[str], tensor: str) -> str:
@@ -82,27 +87,33 @@ def lower_input(netlist: Netlist, op: Quantize, tensor: str, order: tuple[int, .
     return View(stream, positions_in(order, shape), linear())
 
 
-def _in_sixteen_bits(netlist: Netlist, view: View) -> View:
-    least, most = value_range(view, view.value)
-    if view.is_linear:  # a shift will do
+def _in_sixteen_bits(netlist: Netlist, view: View, tensor: str) -> View:
+    """A linear view is only shifted. Otherwise the codes span the range, with one of them for zero if that is in it."""
+    least, most = value_range(view, view.value, Quantizer(*netlist.budget.proven[tensor]))
+    if view.is_linear:
         step = view.scale.flat[0] if view.scale.size == 1 and view.scale.any() else 1.0
         reach = max(-least, most, 2.0**-100) / (2 ** (OUTPUT_BITS - (least < 0)) - 1)
         step, origin = abs(step) / power_of_two_below(abs(step) / reach), 0.0
     else:
-        step, origin = (most - least) / (2**OUTPUT_BITS - 1) or 1.0, least
-    return on_steps(netlist, view, step, origin, SMOOTH_SLACK / 2).at_best(Accuracy.APPROXIMATE)
+        step = (most - least) / (2**OUTPUT_BITS - 1 - (least < 0 < most)) or 1.0
+        origin = step * np.floor(least / step) if least < 0 < most else least
+    limits = Quantizer(*np.round((np.array([least, most]) - origin) / step))
+    codes = quantized(
+        netlist, view.at_best(Accuracy.APPROXIMATE), np.array(1 / step), np.array(-origin / step), limits, _SLACK
+    )
+    return replace(codes.scaled(step, origin), constant=view.constant)
 
 
 def output_view(netlist: Netlist, view: View, tensor: str) -> View:
     """Exact where codes with a scale and an offset can hold the values."""
     if not np.any(view.where >= 0):
         raise UnsupportedError(f"output {tensor!r} is only padding. Remove it from the outputs")
-    whole = not view.is_linear and next(view.value.kinds()) == "integer"
-    few = view.is_linear and view.accuracy == Accuracy.CHOICE
+    whole = view.value.is_stepped
+    few = view.is_linear and view.accuracy == Accuracy.CHOICE and view.stream.format.bits <= OUTPUT_BITS
     if (view.accuracy < Accuracy.APPROXIMATE or whole or few) and (exact := exactly(netlist, view)):
         return exact
     netlist.graph.notes.append(f"Output {tensor!r} has no quantizer and no exact form, and gets {OUTPUT_BITS} bits.")
-    return _in_sixteen_bits(netlist, view)
+    return _in_sixteen_bits(netlist, view, tensor)
 
 
 def lower_output(netlist: Netlist, view: View, tensor: str, pinned: tuple[int, ...] | None) -> None:

@@ -6,13 +6,16 @@ import numpy as np
 
 from c4ml import primitives
 from c4ml.arith.arrays import Array
+from c4ml.arith.ranges import MAX_CODE_BITS
 from c4ml.blocks.checkpoint import Accuracy
 from c4ml.blocks.reduce import Reduce
 from c4ml.errors import UnsupportedError
+from c4ml.lowering.arranging import in_order
 from c4ml.lowering.netlist import Netlist, format_of
 from c4ml.lowering.registry import lowers
-from c4ml.lowering.settling import arranged, comparable, on_one_unit, rows_by_arrival, settle
-from c4ml.lowering.view import View, linear
+from c4ml.lowering.rescaling import Allowance, comparable, narrowed, on_one_unit
+from c4ml.lowering.settling import settle
+from c4ml.lowering.view import View, linear, rows_by_arrival
 
 
 def _interleaving(where: Array, rows: Array) -> int:
@@ -29,13 +32,22 @@ def _reduce_rows(netlist: Netlist, function: str, view: View) -> View:
     inner, choosing = _interleaving(view.where, rows), function.startswith("argmax")
     within = np.arange(length) if choosing else np.argsort(view.where, axis=1, kind="stable")[rows]
     elements = (rows[:, None] * length + within).reshape(-1, inner, length).swapaxes(1, 2).ravel()
-    view = arranged(netlist, settle(netlist, view), elements)
+    view = settle(netlist, view)
+    if view.stream.format.bits + length.bit_length() >= MAX_CODE_BITS:
+        view = narrowed(netlist, view, 0)
+    # The error of a choice is judged at its input.
+    allowance = Allowance(
+        netlist, view.tensor if choosing else netlist.node.output, view, gain=1 if function != "sum" else length
+    )
+    if np.isneginf(view.constant).any() and function != "sum":  # the least code then stands for them
+        view = comparable(netlist, view, 1, allowance)
+    view = in_order(netlist, view, elements)
     if function == "sum":
-        view = on_one_unit(netlist, view, axis=1)
+        view = on_one_unit(netlist, view, 1, allowance)
         offsets = np.sort(np.broadcast_to(view.offset, (len(view.offset), length)))
         value = linear(view.scale[:, 0], offsets.sum(axis=1))
     else:
-        view = comparable(netlist, view, axis=1)
+        view = comparable(netlist, view, 1, allowance)
         value = linear() if choosing else linear(view.scale[:, 0], view.offset[:, 0])
 
     stream = view.stream
@@ -44,8 +56,9 @@ def _reduce_rows(netlist: Netlist, function: str, view: View) -> View:
     if choosing:
         low, high = np.zeros(len(rows), int), np.full(len(rows), length - 1)
     stream = netlist.add(replace(block, gives=format_of(low, high)), [stream], low, high)
-    accuracy = Accuracy.CHOICE if choosing and view.accuracy >= Accuracy.APPROXIMATE else view.accuracy
-    return View(stream, np.argsort(rows), value, accuracy)
+    accuracy = Accuracy.CHOICE if choosing and view.is_noisy else view.accuracy
+    error = view.code_error and view.code_error * {"sum": length, "max": 1}.get(function, np.inf)
+    return View(stream, np.argsort(rows), value, accuracy, code_error=error)
 
 
 @lowers(primitives.Reduce)

@@ -1,21 +1,28 @@
 """Turn a pointwise chain and its quantizer into the cheapest block that gives the same codes."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 
 import numpy as np
 
-from c4ml.arith.arrays import Array, number_rows, one_period, shrink
-from c4ml.arith.expression import Expression
+from c4ml.arith.arrays import Array, number_rows, one_period
+from c4ml.arith.expression import Expression, Scaled
+from c4ml.arith.intervals import magnitude
+from c4ml.arith.pieces import Pieces
 from c4ml.arith.rounding import Quantizer
 from c4ml.arith.staircase import Curve
+from c4ml.blocks.checkpoint import Accuracy
 from c4ml.blocks.rescale import Rescale
 from c4ml.errors import UnsupportedError
-from c4ml.lowering.circuits import Circuit, Task, circuits
+from c4ml.lowering.circuits import MOST_LISTED_STEPS, Circuit, Task, circuits
 from c4ml.lowering.gathering import gather
-from c4ml.lowering.netlist import Netlist
+from c4ml.lowering.netlist import Netlist, least_area
 from c4ml.lowering.view import View, axis_order, elements_in, linear
 
 UNLIMITED = Quantizer()
+_PRICE_OF_EXACTNESS = 200  # the LUTs that it is worth to be right even where float32's own error decides
+_FINEST_SLACK = 2.0**-20
+_SLOPE_PARTS = 64
 
 
 @dataclass(frozen=True)
@@ -27,7 +34,7 @@ class Channels:
 
 
 def find_channels(view: View, function: Expression, quantizer: Quantizer = UNLIMITED) -> Channels:
-    constants = np.broadcast_arrays(view.ranked(np.zeros(())), *function.constants())
+    constants = np.broadcast_arrays(view.ranked(np.zeros(())), *(c for c in function.constants() if c.size > 1))
     numbers, first = number_rows(np.stack([constant.ravel() for constant in constants], axis=1))
     of_element, real = numbers.reshape(constants[0].shape), view.where >= 0
     if not real.any():
@@ -36,8 +43,15 @@ def find_channels(view: View, function: Expression, quantizer: Quantizer = UNLIM
     low, high = np.full(len(used), view.stream.high.max()), np.full(len(used), view.stream.low.min())
     np.minimum.at(low, channels, view.stream.low[view.where[real]])
     np.maximum.at(high, channels, view.stream.high[view.where[real]])
-    formula = function.map(lambda c: c if c.size == 1 else np.broadcast_to(c, of_element.shape).ravel()[first[used]])
-    formula = formula.map(lambda c: c.reshape(-1))
+
+    def of_channels(constant: Array) -> Array:
+        return (
+            np.broadcast_to(constant, of_element.shape).ravel()[first[used]]
+            if constant.size > 1
+            else constant.reshape(())
+        )
+
+    formula = function if function.is_uniform else function.map(of_channels)
     return Channels(np.searchsorted(used, of_element).clip(0, len(used) - 1), Curve(formula, quantizer, low, high))
 
 
@@ -67,18 +81,40 @@ def _one_channel_to_a_position(netlist: Netlist, view: View, of_element: Array) 
     return _one_channel_to_a_position(netlist, view, of_element)
 
 
-def _area(circuit: Circuit, interval: int) -> float:
-    return min(block.cost().area() for block in circuit.block.foldings(interval, ()) if block.cycles <= interval)
-
-
 def _only_adds(block: Rescale) -> bool:
     return not (block.levels or block.shift or block.below or block.above) and bool(np.all(block.slopes == 1))
 
 
-def requantize(
-    netlist: Netlist, view: View, position: Expression, quantizer: Quantizer, slack: float = 0.0, relabel: bool = False
-) -> View:
-    """A view whose value is `quantizer(position(code))`. Unless `relabel`, that is the new stream's code itself."""
+def _smallest(netlist: Netlist, options: list[Circuit], slack: float) -> Circuit:
+    def area(circuit: Circuit) -> float:
+        return least_area(circuit.block, netlist.graph.interval) + _PRICE_OF_EXACTNESS * (circuit.error > slack)
+
+    return min(options, key=area)
+
+
+def steepest(curve: Curve, margin: float = 0.0) -> float:
+    """A bound on the slope of any channel's position, up to `margin` codes past the ends of its range."""
+    edges = np.linspace(curve.low - margin, curve.high + margin, _SLOPE_PARTS + 1, axis=1)
+    (least, most), slopes = curve.position.at(curve.channels[:, None]).bounds_and_slopes(edges[:, :-1], edges[:, 1:])
+    saturated = (least > curve.quantizer.high) | (most < curve.quantizer.low)
+    return float(np.where(saturated, 0.0, magnitude(slopes)).max())
+
+
+def try_requantize(
+    netlist: Netlist,
+    view: View,
+    position: Expression,
+    quantizer: Quantizer,
+    slack: float = 0.0,
+    relabel: bool = False,
+    most_steps: int = MOST_LISTED_STEPS,
+    fit: Callable[[Curve], Pieces | None] | None = None,
+) -> View | None:
+    """A view whose value is `quantizer(position(code))`, from one block. None if no one block can give it.
+
+    Unless `relabel`, that value is the new stream's code itself. Its error leaves out the quantizer's own rounding.
+    With `fit`, the block follows the pieces that this gives, and not the curve.
+    """
     found = find_channels(view, position, quantizer)
     view, at_position = _one_channel_to_a_position(netlist, without_unused(netlist, view), found.of_element)
 
@@ -89,12 +125,42 @@ def requantize(
     order, curve = at_position[first], found.curve
     curve = Curve(curve.position.at(order), quantizer, curve.low[order], curve.high[order])
 
-    options = list(circuits(Task(curve, view.stream.format, one_period(numbers), slack)))
-    if not options:
-        raise UnsupportedError("the function ahead of it has too many steps to build exactly. Use fewer bits")
-    view = view.rounded_unless("smooth" not in position.kinds())
+    task = Task(curve, view.stream.format, one_period(numbers), slack, most_steps, fit and fit(curve))
+    if not (options := list(circuits(task))):
+        return None
+    inherited = view.code_error and view.code_error * steepest(curve, min(view.code_error, 2.0**62))
+    view = replace(view, code_error=float(np.fmin(inherited, np.inf))).rounded_unless("smooth" not in position.kinds)
     if isinstance(block := options[0].block, Rescale) and _only_adds(block) and (relabel or not block.adds):
-        return replace(view, value=linear(1.0, shrink(block.intercepts[np.argsort(order), 0][found.of_element])))
-    best = min(options, key=lambda circuit: _area(circuit, netlist.graph.interval))
-    low, high = best.low[numbers], best.high[numbers]
-    return replace(view, stream=netlist.add(best.block, [view.stream], low, high), value=linear())
+        best = options[0]
+        view = replace(view, value=linear(1.0, block.intercepts[np.argsort(order), 0][found.of_element]))
+    else:
+        best = _smallest(netlist, options, slack)
+        stream = netlist.add(best.block, [view.stream], best.low[numbers], best.high[numbers])
+        view = replace(view, stream=stream, value=linear())
+    return replace(view, code_error=view.code_error + best.error).rounded_unless(best.error <= slack)
+
+
+def _on_live_codes(netlist: Netlist, view: View, line: Scaled, quantizer: Quantizer, slack: float) -> View | None:
+    """A line on codes so wide, or so far from zero, that its integers overflow. They are cut down first."""
+    curve = find_channels(view, line, quantizer).curve
+    least, most = (float(end) for end in (curve.code_bounds()[0].min(), curve.code_bounds()[1].max()))
+    gain = np.where(line.gain == 0, 1.0, line.gain)
+    # The zero of the position becomes the code zero, and so stays exact.
+    zero = np.round(np.clip((np.clip(0, least, most) - line.bias) / gain, *view.stream.format.codes))
+    dropped = 2.0 ** np.maximum(np.floor(np.log2(max(slack, _FINEST_SLACK) / 2 / np.abs(gain))), 0)
+    reach = np.ceil(np.max((most - least + 2) / np.abs(gain * dropped))) + 1
+    cut = try_requantize(netlist, view, linear(1 / dropped, -zero / dropped), Quantizer(-reach, reach), 0.25, False, 0)
+    if cut is None:
+        return None
+    cut = replace(cut, code_error=cut.code_error + 0.5).at_best(Accuracy.FLOAT32)
+    return try_requantize(netlist, cut, linear(line.gain * dropped, line.bias + line.gain * zero), quantizer, slack / 2)
+
+
+def requantize(
+    netlist: Netlist, view: View, line: Scaled, quantizer: Quantizer, slack: float = 0.0, relabel: bool = False
+) -> View:
+    """As `try_requantize`, for a position that is linear in the code. A multiplier can always give that."""
+    found = try_requantize(netlist, view, line, quantizer, slack, relabel)
+    if found := found or _on_live_codes(netlist, view, line, quantizer, slack):
+        return found
+    raise UnsupportedError("its scales are too far apart for integers of 63 bits. Use a narrower quantizer")

@@ -1,184 +1,256 @@
-"""Bring a view into the form that a block needs: linear in its codes, on one grid, or in one order."""
+"""Turn a view's formula into hardware, which leaves a view that is linear in its codes."""
 
+from collections.abc import Callable, Sequence
 from dataclasses import replace
+from functools import partial
 
 import numpy as np
 
 from c4ml.arith.arrays import Array, shrink
-from c4ml.arith.expression import Call, Expression
-from c4ml.arith.lattice import FLOAT32_BITS, Grid, common_grid, is_whole, power_of_two_below
-from c4ml.arith.lines import find_pieces
+from c4ml.arith.expression import Call, Code, Constant, Expression, Scaled, call
+from c4ml.arith.functions import FUNCTIONS, ROUNDINGS, STEEP_FUNCTIONS
+from c4ml.arith.lattice import is_whole, power_of_two_below
+from c4ml.arith.pieces import exact_pieces
 from c4ml.arith.rounding import Quantizer
-from c4ml.arith.staircase import value_bounds
+from c4ml.arith.staircase import MOST_STEPS
 from c4ml.blocks.checkpoint import Accuracy
-from c4ml.blocks.combine import Combine
-from c4ml.lowering.gathering import gather
-from c4ml.lowering.netlist import Netlist, format_of
-from c4ml.lowering.requantizing import UNLIMITED, find_channels, requantize, without_unused
-from c4ml.lowering.view import View, linear
+from c4ml.errors import UnsupportedError
+from c4ml.lowering import dividing, joining, logarithms
+from c4ml.lowering.arranging import in_order
+from c4ml.lowering.curves import approximated
+from c4ml.lowering.netlist import Netlist
+from c4ml.lowering.requantizing import UNLIMITED, find_channels, requantize, steepest, try_requantize
+from c4ml.lowering.rescaling import MOST_CODE, Allowance, value_range, without_offset
+from c4ml.lowering.view import View, axis_order, elements_in, linear
 
-SMOOTH_SLACK = 0.04  # steps, for a function that is built from straight pieces
 _EXACT_EXTRA_BITS = 8
-_MOST_FACTOR_BITS = 31
-_MINOR_SHARE = 0.2  # of the RMS noise, and so a twenty-fifth of its power
-_LEAST_NARROWED_BITS = 16  # every DSP takes this many
-_MOST_TABULATED = 1024  # inputs for which a smooth function is simply listed, to float32's precision
+_MOST_EXACT_CODES = 1024  # over all channels, for which a smooth function is listed to float32's precision
+_MOST_LISTED = 4096  # steps that are worth listing beside an approximation
+_MOST_TERMS_TO_SPLIT = 16  # of a formula that is also tried term by term, for its area
 
 
-def value_range(view: View, function: Expression) -> tuple[float, float]:
-    curve = find_channels(view, function).curve
-    least, most = value_bounds(curve.position, curve.low, curve.high)
-    return float(least.min()), float(most.max())
+def _visible(netlist: Netlist, term: Expression) -> Quantizer:
+    return Quantizer(*netlist.budget.visible[term.tensor])
 
 
-def on_steps(netlist: Netlist, view: View, step: Array | float, origin: float = 0.0, slack: float = 0.0) -> View:
-    """The same values, rounded to whole steps from an origin. An infinite one stops at the last finite."""
-    position = view.value.scaled(1 / np.asarray(step), -origin / np.asarray(step))
-    limits = Quantizer(*np.round(value_range(view, position)))
-    return replace(requantize(netlist, view, position, limits, slack), value=linear(step, origin))
+def _listed(
+    netlist: Netlist, view: View, term: Expression, step: Array | float, limits: Quantizer, **options: int | float
+) -> View | None:
+    """A term in whole steps, from one block. An infinite value stops at the limits, or else at the last finite one."""
+    position, sizes = term.scaled(1 / np.asarray(step)), (np.min(step), np.max(step))
+    low, high = (limit / np.array(sizes) for limit in (limits.low, limits.high))
+    ends = np.round(value_range(view, position, Quantizer(np.floor(low.min()) - 1, np.ceil(high.max()) + 1)))
+    if np.abs(ends).max() > 2 * MOST_CODE:
+        return None
+    codes = try_requantize(netlist, view, position, Quantizer(*ends), **options)  # type: ignore[arg-type]
+    return codes and replace(codes, value=linear(step))
 
 
-def on_grid(netlist: Netlist, view: View, grid: Grid, offset: Array | float = 0.0) -> View:
-    """A linear view, with its codes multiplied and shifted to the grid."""
-    if np.any(grid.factor != 1) or grid.addend.any():
-        slack = 0.0 if is_whole(grid.factor) and is_whole(grid.addend) else 0.5
-        view = requantize(netlist, view, linear(grid.factor, grid.addend), UNLIMITED, slack)
-    return replace(view, value=linear(grid.unit, offset)).rounded_unless(grid.exact)
-
-
-def as_factor(netlist: Netlist, view: View) -> View:
-    """A linear view with no offset, and codes narrow enough that the product of two fits a stream."""
-    if view.offset.any():
-        grid = common_grid(view.scale[None], view.offset[None], view.stream.format.codes.magnitude, axis=0)
-        view = on_grid(netlist, view, Grid(grid.unit[0], grid.factor[0], grid.addend[0], grid.exact))
-    if (excess := view.stream.format.codes.signed_bits - _MOST_FACTOR_BITS) > 0:
-        step = np.where(view.scale == 0, 1.0, view.scale) * 2.0**excess
-        view = on_steps(netlist, view, step, slack=0.5).at_best(Accuracy.FLOAT32)
-    return view
-
-
-def comparable(netlist: Netlist, view: View, axis: int) -> View:
-    """A linear view in which, along an axis, the greater code is the greater value."""
-    base = view.offset.min(axis=axis, keepdims=True)
-    return on_grid(
-        netlist, view, common_grid(view.scale, view.offset - base, view.stream.format.codes.magnitude, axis), base
-    )
-
-
-def _square(netlist: Netlist, view: View) -> View:
-    view = as_factor(netlist, settle(netlist, without_unused(netlist, view)))
-    ends = np.stack([view.stream.low, view.stream.high]).astype(object)
-    low, high = np.where(ends[0] * ends[1] <= 0, 0, (ends**2).min(axis=0)), (ends**2).max(axis=0)
-    block = Combine(takes=(view.stream.format,), gives=format_of(low, high), function="square")
-    return replace(view, stream=netlist.add(block, [view.stream], low, high), value=linear(view.scale**2))
-
-
-def _exact_step(view: View) -> Array | None:
+def _exact_step(view: View, term: Expression) -> Array | None:
     """For each element, a step that every value of a piecewise linear function is a multiple of."""
-    channels = find_channels(view, view.value)
-    if (pieces := find_pieces(channels.curve)) is None:
+    channels = find_channels(view, term)
+    if (pieces := exact_pieces(channels.curve)) is None:
         return None
     slopes = np.abs(np.where(pieces.last - pieces.first > 1, pieces.slope, 0)).max(axis=1, keepdims=True)
-    sizes = np.abs(np.hstack([pieces.slope, pieces.start])).max(axis=1, keepdims=True)  # for a range too short to slope
+    sizes = np.abs(np.hstack([pieces.slope, pieces.value])).max(axis=1, keepdims=True)  # for a range too short to slope
     slopes = np.where(slopes > 0, slopes, np.where(sizes > 0, sizes, slopes.max() or 1.0))
     for bits in range(_EXACT_EXTRA_BITS + 1):
         step = slopes / 2**bits
-        if is_whole(pieces.start / step) and is_whole(pieces.slope / step):
-            return step[channels.of_element, 0]
+        if is_whole(pieces.value / step) and is_whole(pieces.slope / step):
+            return shrink(step[channels.of_element, 0])
     return None
+
+
+def _rounding(netlist: Netlist, view: View, term: Call) -> View:
+    """The floor, ceiling or nearest whole number of a line, which is a quantizer with no limits."""
+    return requantize(netlist, view, term.arguments[0].scaled(), Quantizer(rounding=term.function.upper()))
+
+
+def _exactly(netlist: Netlist, view: View, term: Expression) -> View | None:
+    of_line = isinstance(term, Call) and view.with_value(term.arguments[0]).is_linear
+    if isinstance(term, Call) and of_line and term.function == "square":
+        return joining.square(netlist, view.with_value(term.arguments[0]), term.tensor)
+    if isinstance(term, Call) and of_line and term.function in ROUNDINGS:
+        return _rounding(netlist, view, term)
+    if term.is_stepped:
+        return _listed(netlist, view, term, 1.0, UNLIMITED)
+    if term.piecewise_linear and (step := _exact_step(view, term)) is not None:
+        return _listed(netlist, view, term, step, UNLIMITED)
+    is_polynomial = all(t.kind != "smooth" or getattr(t, "function", "") in ("square", "mul") for t in term.terms)
+    if "smooth" in term.kinds and is_polynomial and len(term.terms) <= _MOST_TERMS_TO_SPLIT:
+        return _term_by_term(netlist, view, term)
+    return None
+
+
+def _rounded(view: View | None, allowance: Allowance, added: float = 0.0) -> View | None:
+    return view and replace(view, code_error=view.code_error + added).rounded(allowance.is_exact)
+
+
+def _closely(netlist: Netlist, view: View, term: Expression) -> View | None:
+    """As close as the next quantizer needs, by the smallest of the ways that get there."""
+    limits, curve = _visible(netlist, term), find_channels(view, term).curve
+    allowance = Allowance(netlist, term.tensor, view)
+    allowance.may_be_exact &= term.piecewise_linear or np.sum(curve.high - curve.low) < _MOST_EXACT_CODES
+    error = allowance(max(map(abs, value_range(view, term, limits))))
+    if term.piecewise_linear:
+        # A power of two of the slope needs no multiplier.
+        slope = np.nan_to_num(steepest(curve), posinf=1.0) or 1.0
+        step = slope * power_of_two_below(error / slope)
+        if lines := _listed(netlist, view, term, step, limits, slack=0.25, most_steps=_MOST_LISTED):
+            return _rounded(lines, allowance, 0.5)
+        return _rounded(approximated(netlist, view, term, error, slope, limits), allowance)
+    step = power_of_two_below(error)
+    listed = partial(_listed, netlist, view, term, step, limits)
+    ways: list[Callable[[], View | None]] = [lambda: _rounded(listed(most_steps=_MOST_LISTED), allowance, 0.5)]
+    if not allowance.is_exact and np.sum(curve.high - curve.low) > _MOST_EXACT_CODES // 4:
+        ways.append(lambda: _rounded(approximated(netlist, view, term, error, 1.0, limits), allowance))
+        if len(term.terms) <= _MOST_TERMS_TO_SPLIT and any(map(_normalises, term.terms)):
+            ways.append(partial(_term_by_term, netlist, view, term))
+    if (found := netlist.cheapest(ways)) or not _is_single(view, term):
+        return found
+    if _normalises(term):
+        return _term_by_term(netlist, view, term)
+    return _rounded(listed(most_steps=MOST_STEPS), allowance, 0.5)
+
+
+def _is_single(view: View, term: Expression) -> bool:
+    """Whether a term cannot be split: it is one function of a line."""
+    streams = [argument for argument in term.arguments if not isinstance(argument, Constant)]
+    return len(streams) < 2 and all(view.with_value(argument).is_linear for argument in streams)
+
+
+def _normalises(term: Expression) -> bool:
+    return isinstance(term, Call) and term.function in (*STEEP_FUNCTIONS, "exp")
+
+
+def _power(netlist: Netlist, view: View, exponent: Array, tensor: str) -> View:
+    if value_range(view, view.value)[0] >= 0 or not np.any(whole := exponent % 1 == 0):
+        return logarithms.power(netlist, view, exponent, tensor)
+    view = without_offset(netlist, view)
+    size = logarithms.power(netlist, settle(netlist, view.with_value(call("abs", view.value))), exponent, tensor)
+    if not np.any(odd := whole & (exponent % 2 == 1)):
+        return size
+    negative = settle(netlist, view.with_value(call("positive", view.value.scaled(-1.0))))
+    return joining.multiply(netlist, size, negative.scaled(-2.0 * odd, 1.0), tensor)
+
+
+def _of_one_stream(netlist: Netlist, term: Call, view: View) -> View:
+    """A function whose range calls for an exponent, of a linear view."""
+    match term.function:
+        case "reciprocal":
+            return dividing.reciprocal(netlist, view, term.tensor)
+        case "exp":
+            return logarithms.exponential(netlist, view, term.tensor)
+        case "log" | "log2":
+            return logarithms.logarithm(netlist, view, term.tensor, np.e if term.function == "log" else 2)
+    exponent = term.arguments[-1].value if isinstance(term.arguments[-1], Constant) else np.array(0.5)
+    return _power(netlist, view, exponent, term.tensor)
+
+
+def _choice(netlist: Netlist, condition: View, branches: Sequence[View | Array], tensor: str) -> View:
+    """The sum of the branches, each gated by its own side of the condition. So each keeps its scale and its zero."""
+    if condition.has_constants:
+        condition = in_order(netlist, condition, elements_in(axis_order(condition.where), condition.shape))
+    terms = [
+        joining.multiply(netlist, gate, branch, tensor) if isinstance(branch, View) else gate.scaled(branch)
+        for gate, branch in zip((condition, condition.scaled(-1.0, 1.0)), branches, strict=True)
+        if isinstance(branch, View) or branch.any()
+    ]
+    return joining.add(netlist, terms[0], terms[1], tensor) if len(terms) > 1 else terms[0]
+
+
+def of_streams(netlist: Netlist, function: str, operands: Sequence[View | Array], tensor: str) -> View:
+    """A function of views that need not share their codes. Only a choice's branches may be constants."""
+    first, *others = (settle(netlist, operand) if isinstance(operand, View) else operand for operand in operands)
+    assert isinstance(first, View)
+    if function == "select":
+        return _choice(netlist, first, others, tensor)
+    second = others[0]
+    assert isinstance(second, View)
+    if function in ("max", "min"):
+        return joining.extreme(netlist, function, first, second, tensor)
+    join = {"add": joining.add, "mul": joining.multiply, "div": dividing.divide}[function]
+    return join(netlist, first, second, tensor)
+
+
+def accuracy_after(netlist: Netlist, function: str, view: View, tensor: str) -> View:
+    """A function can make more of the noise in its argument than the budget for the next quantizer allows for."""
+    if not view.is_noisy:
+        return view
+    if FUNCTIONS[function].gives_whole_numbers and not (
+        function in ROUNDINGS and 0 < netlist.budget.gains[tensor] <= 1
+    ):
+        return view.at_best(Accuracy.CHOICE)
+    return view.at_best(Accuracy.STEEP) if function in STEEP_FUNCTIONS else view
+
+
+def _term_by_term(netlist: Netlist, view: View, formula: Expression) -> View:
+    """Each function of the formula gets hardware of its own."""
+    if view.has_constants:  # which have their final values already
+        real = view.where >= 0
+        compact = view.with_value(formula).moved(lambda array: array[real])
+        result = _term_by_term(netlist, compact, compact.value.argument)
+        return replace(
+            result.picked(np.where(real, np.cumsum(real).reshape(real.shape) - 1, -1), [0]), constant=view.constant
+        )
+
+    def visit(term: Expression, operands: list[View | Array]) -> View | Array:
+        if isinstance(term, Constant):
+            return term.value
+        if not operands:
+            return view.with_value(term) if isinstance(term, Code) else settle(netlist, view.with_value(term))
+        first = operands[0]
+        assert isinstance(first, View)
+        if isinstance(term, Scaled):
+            return first.scaled(term.gain, term.bias).of_tensor(term.tensor)
+        if isinstance(term, Call) and any(isinstance(operand, View) for operand in operands[1:]):
+            return of_streams(netlist, term.function, operands, term.tensor).of_tensor(term.tensor)
+        if isinstance(term, Call) and _normalises(term):
+            return _of_one_stream(netlist, term, first).of_tensor(term.tensor)
+        single = first.with_value(replace(term, arguments=(first.value, *term.arguments[1:])))
+        return settle(netlist, accuracy_after(netlist, getattr(term, "function", "round"), single, term.tensor))
+
+    last = formula.fold(visit)
+    assert isinstance(last, View)
+    return last
+
+
+def _cached(netlist: Netlist, view: View, build: Callable[[Netlist, View, Expression], View | None]) -> View | None:
+    """The last function of the formula is built once for all the tensors that only scale it."""
+    if view.is_linear:
+        return view
+    key = (view.stream, view.value.argument, view.where.shape, view.where.tobytes())
+    if key not in netlist.settled:
+        if (codes := build(netlist, view, view.value.argument)) is None:
+            return None
+        netlist.settled[key] = codes
+    if view not in netlist.settled:
+        scaled = netlist.settled[key].scaled(view.value.gain, view.value.bias).at_best(view.accuracy)
+        netlist.settled[view] = replace(scaled, constant=view.constant).of_tensor(view.tensor)
+    return netlist.settled[view]
+
+
+def _somehow(netlist: Netlist, view: View, term: Expression) -> View:
+    if found := _exactly(netlist, view, term) or (not term.is_stepped and _closely(netlist, view, term)):
+        return found
+    if _is_single(view, term):
+        raise UnsupportedError("a function ahead of it is needed more finely than any table can give. Use fewer bits")
+    return _term_by_term(netlist, view, term)
 
 
 def exactly(netlist: Netlist, view: View) -> View | None:
     """A linear view with the very same values, if there is one."""
-    function = view.value.argument
-    if view.is_linear:
-        return view
-    inner = replace(view, value=function.scaled())
-    if isinstance(function, Call) and function.function == "square":
-        codes = _square(netlist, replace(view, value=function.arguments[0].scaled()))
-    elif next(function.kinds()) == "integer":
-        codes = on_steps(netlist, inner, 1.0)
-    elif function.piecewise_linear and (step := _exact_step(inner)) is not None:
-        codes = on_steps(netlist, inner, shrink(step))
-    else:
-        return None
-    return replace(codes, value=codes.value.scaled(view.value.gain, view.value.bias))
-
-
-def _closely(netlist: Netlist, view: View) -> View:
-    least, most = value_range(view, view.value)
-    finest = power_of_two_below(max(-least, most, 2.0**-100)) / 2 ** (FLOAT32_BITS - 1)
-    if view.value.piecewise_linear:
-        return on_steps(netlist, view, finest, slack=0.25).at_best(Accuracy.FLOAT32)
-    curve = find_channels(view, view.value).curve
-    can_list = view.accuracy < Accuracy.APPROXIMATE and np.sum(curve.high - curve.low) < _MOST_TABULATED
-    if can_list and not netlist.budget.meets_noise(view.tensor):
-        return on_steps(netlist, view, finest).at_best(Accuracy.FLOAT32)
-    # Rounding to this step adds at most 0.3 of the noise allowed.
-    step = max(power_of_two_below(float(netlist.budget.noise(view.tensor).min())), finest)
-    return on_steps(netlist, view, step, slack=4 * SMOOTH_SLACK).at_best(Accuracy.APPROXIMATE)
+    found = _cached(netlist, view, _exactly)
+    return found if found and found.is_noisy == view.is_noisy else None
 
 
 def settle(netlist: Netlist, view: View) -> View:
     """A linear view: exact if that is possible, else as close as the next quantizer needs."""
-    if view not in netlist.settled:
-        netlist.settled[view] = exactly(netlist, view) or _closely(netlist, view)
-    return netlist.settled[view]
-
-
-def minor_step(noise: Array) -> float:
-    """A step to which values can be rounded at next to no cost to the noise allowed in them."""
-    return power_of_two_below(_MINOR_SHARE * np.sqrt(12) * float(noise.min()))
-
-
-def narrowed(netlist: Netlist, view: View) -> View:
-    """A linear view, without the low bits of noisy codes that the next quantizer could not see."""
-    settled = settle(netlist, view)
-    if settled.accuracy < Accuracy.APPROXIMATE or settled.stream.format.bits <= _LEAST_NARROWED_BITS:
-        return settled
-    if view not in netlist.narrowed:
-        # Small powers all round down, so ahead of a logarithm their errors add up.
-        step = minor_step(netlist.budget.unseen(view.tensor)) / (4 if netlist.budget.is_steep(view.tensor) else 1)
-        dropped = power_of_two_below(step / max(np.abs(settled.scale).max(), 2.0**-1000))
-        dropped = min(dropped, 2.0 ** (settled.stream.format.bits - _LEAST_NARROWED_BITS))
-        codes = on_steps(netlist, replace(settled, value=linear()), dropped, slack=0.5) if dropped > 2 else None
-        value = linear(settled.scale * dropped, settled.offset)
-        netlist.narrowed[view] = replace(codes, value=value) if codes else settled
-    return netlist.narrowed[view]
-
-
-def on_one_unit(netlist: Netlist, view: View, axis: int) -> View:
-    """A linear view whose scale is the same all along an axis."""
-    grid = common_grid(view.scale, np.zeros(()), view.stream.format.codes.magnitude, axis)
-    return on_grid(netlist, view, grid, view.offset)
-
-
-def fill_code(view: View) -> tuple[int, Array]:
-    """A code to stand for a linear view's constant elements, and offsets with which it has their values."""
-    if not view.has_constants:
-        return 0, view.offset
-    codes, constant = view.stream.format.codes, view.where < 0
-    with np.errstate(all="ignore"):
-        ideal = np.broadcast_to((view.constant - view.offset) / view.scale, view.shape)
-    wanted = np.nan_to_num(ideal[constant][:1], posinf=codes.high, neginf=codes.low)
-    free = wanted == 0 or (is_whole(wanted) and codes.full.low <= wanted <= codes.full.high)
-    fill = int(np.round(wanted if free else np.clip(wanted, *codes))[0])
-    off_grid = constant & ~(np.abs(ideal - fill) <= 2.0**-30) & np.isfinite(view.constant)
-    return fill, view.ranked(shrink(np.where(off_grid, view.constant - view.scale * fill, view.offset)))
+    settled = _cached(netlist, view, _somehow)
+    assert settled
+    return settled
 
 
 def arranged(netlist: Netlist, view: View, elements: Array) -> View:
-    """The view on a stream that holds just its elements, constants too, in the order of these flat indices."""
-    fill = 0
-    if view.has_constants:
-        view = settle(netlist, view)
-        fill, offset = fill_code(view)
-        view = replace(view, value=linear(view.scale, offset), constant=np.zeros(()))
-    stream = gather(netlist, view.stream, view.where.ravel()[elements], fill)
-    return replace(view, stream=stream, where=np.argsort(elements).reshape(view.shape))
-
-
-def rows_by_arrival(where: Array) -> Array:
-    """The order in which the entries of the first axis begin."""
-    rows = where.reshape(len(where), -1)
-    return np.argsort(np.where(rows < 0, rows.max() + 1, rows).min(axis=1), kind="stable")
+    """As `in_order`, for any view."""
+    return in_order(netlist, settle(netlist, view) if view.has_constants else view, elements)

@@ -9,10 +9,12 @@ from c4ml.arith.arrays import Array, shrink
 from c4ml.blocks.stream import Format
 from c4ml.blocks.window import Window
 from c4ml.errors import UnsupportedError
+from c4ml.lowering.arranging import fill_code
 from c4ml.lowering.gathering import add_mover, gather
 from c4ml.lowering.netlist import Netlist
 from c4ml.lowering.registry import lowers
-from c4ml.lowering.settling import comparable, fill_code, settle
+from c4ml.lowering.rescaling import Allowance, comparable
+from c4ml.lowering.settling import settle
 from c4ml.lowering.view import Stream, View, axis_order, linear, positions_in
 from c4ml.primitives import Slide
 
@@ -91,7 +93,7 @@ def _slide(netlist: Netlist, whole: Slide, given: View) -> View:
     if op.axes:
         view = settle(netlist, view)
         if np.isneginf(view.constant).any():  # a max pool pads with the least code, which must be the least value
-            view = comparable(netlist, view, op.axes[0])
+            view = comparable(netlist, view, op.axes[0], Allowance(netlist, netlist.node.output, view))
         fill, offset = fill_code(view)
         stream, where = _windows(netlist, op, view, fill)
 

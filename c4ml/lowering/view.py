@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from c4ml.arith.arrays import Array, shrink
-from c4ml.arith.expression import Code, Scaled
+from c4ml.arith.expression import Code, Expression, Scaled
 from c4ml.blocks.checkpoint import Accuracy
 from c4ml.blocks.stream import Format
 
@@ -21,7 +21,7 @@ class Stream:
 
 
 def linear(scale: ArrayLike = 1.0, offset: ArrayLike = 0.0) -> Scaled:
-    return Code().scaled(shrink(scale), shrink(offset))
+    return Code().scaled(*(c.reshape(()) if c.size == 1 else c for c in map(shrink, (scale, offset))))
 
 
 @dataclass(frozen=True, eq=False)
@@ -33,11 +33,30 @@ class View:
     value: Scaled
     accuracy: Accuracy = Accuracy.EXACT  # since the last quantizer
     constant: Array = field(default_factory=lambda: np.zeros(()))
-    tensor: str = ""  # the last one of the graph that it stood for
+    code_error: float = 0.0  # a proven bound on how far each code is from the one with the model's very value
 
     @property
     def shape(self) -> tuple[int, ...]:
         return self.where.shape
+
+    @property
+    def tensor(self) -> str:
+        """The tensor of the graph whose values it has, if any. Its budget says how closely they are needed."""
+        return self.value.tensor
+
+    def of_tensor(self, tensor: str) -> "View":
+        return replace(self, value=replace(self.value, tensor=tensor))
+
+    def with_value(self, value: Expression) -> "View":
+        """Another function of the same codes."""
+        return replace(self, value=value if isinstance(value, Scaled) else replace(value.scaled(), tensor=value.tensor))
+
+    def scaled(self, gain: ArrayLike = 1.0, bias: ArrayLike = 0.0) -> "View":
+        return replace(self, value=self.value.scaled(gain, bias))
+
+    @property
+    def is_noisy(self) -> bool:
+        return self.accuracy >= Accuracy.APPROXIMATE
 
     @property
     def is_linear(self) -> bool:
@@ -70,18 +89,25 @@ class View:
     def at_best(self, accuracy: Accuracy) -> "View":
         return replace(self, accuracy=max(self.accuracy, accuracy))
 
+    def rounded(self, exact: bool) -> "View":
+        """After a rounding, which is `exact` if it is as fine as float32's own."""
+        return self.at_best(Accuracy.FLOAT32 if exact else Accuracy.APPROXIMATE)
+
     def rounded_unless(self, exact: bool) -> "View":
         return self.at_best(Accuracy.EXACT if exact else Accuracy.FLOAT32)
 
     def moved(self, rearrange: Callable[[Array], Array]) -> "View":
         """Do to the tensor what `rearrange` does to an array."""
-        return self.picked(rearrange(np.arange(self.where.size).reshape(self.shape)))
+        elements = np.arange(self.where.size).reshape(self.shape)
+        index = np.asarray(rearrange(elements))
+        return self if np.array_equal(index, elements) else self.picked(index)
 
     def picked(self, index: Array, fill: ArrayLike = ()) -> "View":
         """As the `Move` primitive."""
 
         def pick(array: Array, filled: ArrayLike) -> Array:
-            return np.append(np.broadcast_to(array, self.shape), np.broadcast_to(filled, np.shape(fill)))[index]
+            pool = np.append(np.broadcast_to(array, self.shape), np.broadcast_to(filled, np.shape(fill)))
+            return np.asarray(pool[index])
 
         def parameter(array: Array) -> Array:
             return array.reshape(()) if array.size == 1 else shrink(pick(array, 0), real)
@@ -89,8 +115,14 @@ class View:
         where = pick(self.where, -1)
         real = where >= 0
         constant = np.zeros(()) if real.all() else shrink(pick(self.constant, fill), ~real)
-        value = self.value.map(parameter) if real.any() else linear()
-        return replace(self, where=where, value=value, constant=constant)
+        value = self.value if self.value.is_uniform else self.value.map(parameter)
+        return replace(self, where=where, constant=constant).with_value(value if real.any() else linear())
+
+
+def rows_by_arrival(where: Array) -> Array:
+    """The order in which the entries of the first axis begin."""
+    rows = where.reshape(len(where), -1)
+    return np.argsort(np.where(rows < 0, rows.max() + 1, rows).min(axis=1), kind="stable")
 
 
 def axis_order(where: Array, source: Array | None = None) -> tuple[int, ...]:

@@ -5,13 +5,17 @@ from qonnx.transformation.base import Transformation
 
 from c4ml.frontend.datatypes import declared_types
 from c4ml.options import Options
+from c4ml.passes.domains import CheckDomains
+from c4ml.passes.exponentials import FactorExponentials
 from c4ml.passes.hardware import ChooseFolding, Decompose, InsertFifos, InsertRepacks, Lower
 from c4ml.passes.hoisting import HoistQuantizers
 from c4ml.passes.inputs import QuantizeInputs
 from c4ml.passes.interval import ChooseInterval
+from c4ml.passes.masks import LimitMasks
 from c4ml.passes.outputs import DropFinalSoftmax, QuantizeOutputs
 from c4ml.passes.polar import FindAngles, FindMagnitudes
 from c4ml.passes.pruning import FoldDeadNeurons, MergeDuplicates, PruneNeurons
+from c4ml.passes.quotients import FindQuotients
 from c4ml.passes.streaming import FollowTime, KeepState
 
 
@@ -27,7 +31,11 @@ def lowering_passes(options: Options, model: ModelProto) -> list[Transformation]
         MergeDuplicates(),
         FindMagnitudes(),
         FindAngles(),
+        FindQuotients(),
         QuantizeInputs(options.input_types, declared_types(model)),
+        FactorExponentials(),
+        LimitMasks(),
+        CheckDomains(),
         HoistQuantizers(),
         FoldDeadNeurons(),
         PruneNeurons(),

@@ -11,54 +11,19 @@ from c4ml.arith.functions import FUNCTIONS
 from c4ml.errors import C4mlError
 from c4ml.graph import Graph, Node, Operation
 from c4ml.passes.base import GraphPass
+from c4ml.passes.reader import Reader
+from c4ml.precision.stretches import applies
 from c4ml.primitives import Affine, Angle, Magnitude, Move, Pointwise, Reduce, Reshape
 
 
-def _applies(node: Node, function: str) -> bool:
-    return isinstance(node.op, Pointwise) and node.op.function == function
-
-
-class _Reader:
-    def __init__(self, graph: Graph) -> None:
-        self.graph, self.producers = graph, graph.producers()
-
-    def source(self, tensor: str) -> str:
-        """The tensor, or an earlier one of which it is a plain copy."""
-        node = self.producers.get(tensor)
-        copies = node and isinstance(node.op, Reshape) and self.graph.shapes[node.inputs[0]] == node.op.shape
-        return self.source(node.inputs[0]) if node and copies else tensor
-
-    def operands(self, tensor: str, function: str) -> tuple[str, ...]:
-        """What a tensor is that function of; nothing if it is not."""
-        node = self.producers.get(self.source(tensor))
-        return tuple(map(self.source, node.inputs)) if node and _applies(node, function) else ()
-
-    def unmoved(self, tensor: str) -> tuple[str, list[Operation]]:
-        """The tensor from which this one's elements are only picked, and the moves that pick them."""
-        node = self.producers.get(tensor)
-        picks = node and isinstance(node.op, Move) and len(node.inputs) == 1 and node.op.index.min() >= 0
-        if not node or not (picks or isinstance(node.op, Reshape)):
-            return tensor, []
-        earlier, moves = self.unmoved(node.inputs[0])
-        return earlier, [*moves, node.op]
-
-    def moved(self, tensor: str, moves: list[Operation], origin: str) -> tuple[list[Node], str]:
-        """New nodes that make those moves on another tensor, and their result."""
-        nodes = []
-        for move in moves:
-            shape = move.evaluate(np.zeros((1, *self.graph.shapes[tensor]))).shape[1:]
-            nodes.append(Node(move, (tensor,), self.graph.new_tensor("moved", shape), origin))
-            tensor = nodes[-1].output
-        return nodes, tensor
-
-    def terms(self, tensor: str) -> list[tuple[str, list[Operation]]]:
-        """For a sum of two, each term as a tensor and the moves that pick from it."""
-        node = self.producers.get(tensor)
-        if node and isinstance(node.op, Reduce) and node.op.function == "sum":
-            shape = self.graph.shapes[node.inputs[0]]
-            halves = np.moveaxis(np.arange(prod(shape)).reshape(shape), -1, 0) if shape[-1] == 2 else ()
-            return [(node.inputs[0], [Move(index=np.asarray(half), fill=np.empty(0))]) for half in halves]
-        return [(term, []) for term in self.operands(tensor, "add")]
+def _terms(reader: Reader, tensor: str) -> list[tuple[str, list[Operation]]]:
+    """For a sum of two, each term as a tensor and the moves that pick from it."""
+    node = reader.producers.get(tensor)
+    if node and isinstance(node.op, Reduce) and node.op.function == "sum":
+        shape = reader.graph.shapes[node.inputs[0]]
+        halves = np.moveaxis(np.arange(prod(shape)).reshape(shape), -1, 0) if shape[-1] == 2 else ()
+        return [(node.inputs[0], [Move(index=np.asarray(half), fill=np.empty(0))]) for half in halves]
+    return [(term, []) for term in reader.operands(tensor, "add")]
 
 
 class FindMagnitudes(GraphPass):
@@ -66,23 +31,23 @@ class FindMagnitudes(GraphPass):
 
     def rewrite(self, graph: Graph) -> Graph:
         for function, find in (("square", self._power), ("sqrt", self._magnitude)):
-            reader = _Reader(graph)
-            found = ((_applies(node, function) and find(reader, node)) or [node] for node in graph.nodes)
+            reader = Reader(graph)
+            found = ((applies(node.op, function) and find(reader, node)) or [node] for node in graph.nodes)
             graph.nodes = [node for nodes in found for node in nodes]
             graph.remove_dead_nodes()
         return graph
 
-    def _power(self, reader: _Reader, node: Node) -> list[Node]:
+    def _power(self, reader: Reader, node: Node) -> list[Node]:
         root, moves = reader.unmoved(node.inputs[0])
         if not (power := reader.operands(root, "sqrt")):
             return []
         nodes, tensor = reader.moved(power[0], moves, node.origin)
         return [*nodes, replace(node, op=Reshape(shape=reader.graph.shapes[node.output]), inputs=(tensor,))]
 
-    def _magnitude(self, reader: _Reader, node: Node) -> list[Node]:
+    def _magnitude(self, reader: Reader, node: Node) -> list[Node]:
         power, moves = reader.unmoved(node.inputs[0])
         nodes, parts = list[Node](), list[str]()
-        for term, picks in reader.terms(power):
+        for term, picks in _terms(reader, power):
             square, earlier = reader.unmoved(term)
             for part in reader.operands(square, "square"):
                 more, tensor = reader.moved(part, [*earlier, *picks, *moves], node.origin)
@@ -105,7 +70,7 @@ _ARCTANGENT = _Sectors(_X_SIGNS * _Y_SIGNS, np.where(_X_SIGNS == 0, [-np.pi / 2,
 
 
 def _times(a: _Sectors, b: _Sectors) -> _Sectors | None:
-    """A zero wins over NaN, because `Where` was decomposed into products with its condition."""
+    """A zero wins over NaN, as it does in a product with a mask."""
     if np.any(a.gain * b.gain):
         return None
     zero = ((a.gain == 0) & (a.bias == 0)) | ((b.gain == 0) & (b.bias == 0))
@@ -117,7 +82,7 @@ def _times(a: _Sectors, b: _Sectors) -> _Sectors | None:
 class _AngleFinder:
     """Follows an arctangent of a quotient through the tests of signs and the sums that put it in its quadrant."""
 
-    def __init__(self, reader: _Reader, x: str, y: str, arctangent: str) -> None:
+    def __init__(self, reader: Reader, x: str, y: str, arctangent: str) -> None:
         self.reader, self.signs = reader, {x: _X_SIGNS, y: _Y_SIGNS}
         self.sectors, self.angles = {arctangent: _ARCTANGENT}, {arctangent}
 
@@ -128,6 +93,8 @@ class _AngleFinder:
             return _Sectors(_ZEROS, FUNCTIONS[op.function](signs))
         if (a := known[0]) is None or (b := known[-1]) is None:
             return None
+        if applies(node.op, "select"):
+            return known[1] and _Sectors(*np.where(a.bias > 0.5, known[1], b))
         match op:
             case Affine(gain=gain, bias=bias) if gain.size == bias.size == 1:
                 return _Sectors(a.gain * gain.item(), np.where(gain.item(), a.bias * gain.item(), 0) + bias.item())
@@ -157,15 +124,15 @@ class FindAngles(GraphPass):
     """ONNX has no atan2. Exporters build it from Div, Atan, comparisons and Where."""
 
     def rewrite(self, graph: Graph) -> Graph:
-        for arctangent in [node.output for node in graph.nodes if _applies(node, "atan")]:
-            reader = _Reader(graph)
+        for arctangent in [node.output for node in graph.nodes if applies(node.op, "atan")]:
+            reader = Reader(graph)
             factors = reader.operands(reader.operands(arctangent, "atan")[0], "mul")
             for y, reciprocal in zip(factors, reversed(factors), strict=True):
                 if x := reader.operands(reciprocal, "reciprocal"):
                     self._replace(graph, _AngleFinder(reader, x[0], y, arctangent), (x[0], y))
                     break
         for node in graph.nodes:
-            if _applies(node, "isnan"):
+            if applies(node.op, "isnan"):
                 raise C4mlError(
                     f"node {node.origin!r}: IsNaN is supported only within an atan2, since fixed-point values are "
                     "never NaN. Remove it."

@@ -5,15 +5,14 @@ from dataclasses import replace
 import numpy as np
 
 from c4ml.arith.arrays import Array
-from c4ml.arith.functions import FUNCTIONS, Bounds
-from c4ml.graph import Graph, Node, Operation
+from c4ml.graph import Graph, Node
 from c4ml.passes.base import GraphPass
+from c4ml.precision.ranges import RangeFinder
 from c4ml.primitives import (
     Affine,
     CountThresholds,
     Matrix,
     Pointwise,
-    Primitive,
     Quantize,
     Reshape,
 )
@@ -34,21 +33,6 @@ class MergeDuplicates(GraphPass):
         return graph
 
 
-def _bounds(op: Operation, *inputs: Bounds) -> Bounds:
-    """Each element's limits. They may be loose, and NaN is no limit."""
-    (low, high), lows, highs = inputs[0], *zip(*inputs, strict=True)
-    if isinstance(op, Pointwise):
-        return FUNCTIONS[op.function].bounds(*inputs, *[(op.constant, op.constant)] * bool(op.constant.size))
-    if isinstance(op, Primitive) and not op.is_monotone:
-        limit = np.full(op.evaluate(*map(np.zeros_like, lows)).shape, np.inf)
-        return -limit, limit
-    if isinstance(op, Matrix):
-        middle, reach = op.evaluate((low + high) / 2), Matrix(weights=np.abs(op.weights)).evaluate((high - low) / 2)
-        return middle - reach * (1 + 2.0**-30), middle + reach * (1 + 2.0**-30)
-    one, other = op.evaluate(*lows), op.evaluate(*highs)
-    return np.minimum(one, other), np.maximum(one, other)
-
-
 def _is_bipolar(weights: Array) -> bool:
     """A single zero among such weights would double the bits of them all."""
     return bool(np.all(np.abs(weights) == np.abs(weights[:, :1])))
@@ -58,13 +42,10 @@ class FoldDeadNeurons(GraphPass):
     """An input of a matrix that has one value whatever the model's input becomes part of its bias."""
 
     def rewrite(self, graph: Graph) -> Graph:
-        limits = {name: np.full((1, *graph.shapes[name]), np.inf) for name in graph.inputs}
-        bounds, nodes = {name: (-limit, limit) for name, limit in limits.items()}, []
-        for node in graph.nodes:
-            with np.errstate(all="ignore"):
-                low, high = _bounds(node.op, *(bounds[name] for name in node.inputs))
-            bounds[node.output] = np.where(np.isnan(low), -np.inf, low), np.where(np.isnan(high), np.inf, high)
-            nodes += self._folded(graph, node, *bounds[node.inputs[0]])
+        if not any(isinstance(node.op, Matrix) for node in graph.nodes):
+            return graph
+        walk = RangeFinder(graph).walk()
+        nodes = [new for node, inputs in walk for new in self._folded(graph, node, *inputs[0])]
         return replace(graph, nodes=nodes)
 
     def _folded(self, graph: Graph, node: Node, low: Array, high: Array) -> list[Node]:

@@ -1,0 +1,157 @@
+"""Cut a curve into straight pieces: exactly, or to a proven error."""
+
+from dataclasses import dataclass, replace
+from typing import NamedTuple
+
+import numpy as np
+
+from c4ml.arith.arrays import Array
+from c4ml.arith.staircase import Curve, halves
+
+_MOST_KINKS = 256  # in a channel, on average
+_PARTS = 8  # of a run, at whose ends a chord is compared with its curve
+_FLOAT64_ERROR = 2.0**-46
+
+
+@dataclass(frozen=True)
+class Pieces:
+    """Real lines, [channels, pieces]. A channel with fewer pieces repeats its last."""
+
+    first: Array
+    last: Array
+    slope: Array
+    value: Array  # of the line at the input `known`
+    known: Array
+
+    def at(self, inputs: Array) -> Array:
+        return self.value + self.slope * (inputs - self.known)
+
+
+def _by_channel(channel: Array, *fields: Array) -> Pieces:
+    """From a list of pieces that is sorted by channel."""
+    counts = np.bincount(channel)
+    index = (np.cumsum(counts) - counts)[:, None] + np.minimum(np.arange(counts.max()), counts[:, None] - 1)
+    return Pieces(*(field[index] for field in fields))
+
+
+def _sorted_runs(runs: list[tuple[Array, ...]]) -> list[Array]:
+    """Each entry begins with the channels and the first inputs of some runs."""
+    fields = [np.concatenate(field) for field in zip(*runs, strict=True)]
+    order = np.lexsort((fields[1], fields[0]))
+    return [field[order] for field in fields]
+
+
+def _straight_runs(curve: Curve) -> list[Array] | None:
+    """Channel, first input, last input and slope. Neighbours share an input, and a kink lies in a run of two."""
+    runs = []
+    channel, first, last = curve.channels, curve.low, curve.high
+    while len(channel):
+        if len(channel) > 2 * _MOST_KINKS * len(curve.low):
+            return None
+        least, most = curve.position.at(channel).bounds_and_slopes(first, last)[1]
+        straight = np.broadcast_to((least == most) & np.isfinite(least), first.shape)
+        done = straight | (last - first < 2)
+        runs.append(tuple(field[done] for field in (channel, first, last, np.where(straight, least, np.nan))))
+        channel, first, last = halves(channel, first, last, ~done, overlap=True)
+    return _sorted_runs(runs)
+
+
+@np.errstate(invalid="ignore")
+def exact_pieces(curve: Curve) -> Pieces | None:
+    """The fewest pieces on which the curve lies. None if it has too many kinks, or is not finite."""
+    if (runs := _straight_runs(curve)) is None:
+        return None
+    channel, first, last, slope = runs
+    at_first, at_last = curve.positions(channel, first), curve.positions(channel, last)
+    if not np.isfinite([at_first, at_last]).all():
+        return None
+    doubt = _FLOAT64_ERROR * np.where(np.isnan(slope), np.abs(at_first) + np.abs(at_last), np.abs(slope))
+    slope = np.where(np.isnan(slope), at_last - at_first, slope)
+    begins_channel = np.diff(channel, prepend=-1) != 0
+    begins = np.flatnonzero(begins_channel | (np.abs(slope - np.roll(slope, 1)) > doubt + np.roll(doubt, 1)))
+    surest = np.lexsort((doubt, np.searchsorted(begins, np.arange(len(slope)), "right")))[begins]
+    last = last[np.append(begins[1:], len(last)) - 1]
+    channel, first, slope, begins_channel = channel[begins], first[begins], slope[surest], begins_channel[begins]
+
+    # The piece across a kink adds one input, and the next piece passes through that too.
+    short = last - first < 2
+    kept = begins_channel | ~short | np.roll(short | begins_channel, -1)
+    channel, last, slope, begins_channel = channel[kept], last[kept], slope[kept], begins_channel[kept]
+    first = np.where(begins_channel, first[kept], np.roll(last, 1) + 1)
+    # A value far from zero has lost its low bits, so a piece is measured where it is nearest to the input zero.
+    measured = np.clip(0, first, last)
+    return _by_channel(channel, first, last, slope, curve.positions(channel, measured), measured)
+
+
+class Chords(NamedTuple):
+    """A line for each run of inputs, and a proven bound on its distance from the curve."""
+
+    slope: Array
+    start: Array
+    error: Array
+
+
+@np.errstate(all="ignore")
+def fit_chords(curve: Curve, channel: Array, first: Array, last: Array) -> Chords:
+    """Each chord is moved so that its mean error is zero, unless it begins at the value zero, which stays exact."""
+    offsets = np.round(np.outer(last - first, np.linspace(0, 1, _PARTS + 1))).astype(np.int64)
+    inputs = np.minimum(first[:, None] + offsets, last[:, None])
+    values = curve.positions(channel[:, None], inputs)
+    slope = (values[:, -1] - values[:, 0]) / np.maximum(last - first, 1)
+    above = values - values[:, :1] - slope[:, None] * offsets
+    lift = np.where(values[:, 0] == 0, 0.0, above[:, 1:].mean(axis=1))
+
+    # Between two samples, the curve leaves their chord by no more than its slopes, or its range, allow.
+    widths = np.diff(inputs)
+    (least, most), slopes = curve.position.at(channel[:, None]).bounds_and_slopes(inputs[:, :-1], inputs[:, 1:])
+    between = np.where(widths < 2, 0.0, np.fmin((slopes[1] - slopes[0]) * widths / 4, most - least))
+    error = np.abs(above - lift[:, None]).max(axis=1) + between.max(axis=1)
+    return Chords(slope, values[:, 0] + lift, np.where(np.isnan(error), np.inf, error))
+
+
+def close_pieces(curve: Curve, error: float, most_pieces: int) -> Pieces | None:
+    """Pieces within `error` steps of the curve, found by halving. None if that takes more than `most_pieces`."""
+    runs, count = list[tuple[Array, ...]](), 0
+    floor, ceiling = curve.quantizer.low - 1, curve.quantizer.high + 1
+    # A piece begins at the input zero, where most functions have their kink or their zero.
+    crosses = (curve.low < 0) & (curve.high >= 0)
+    channel = np.concatenate([curve.channels, curve.channels[crosses]])
+    first = np.concatenate([curve.low, np.zeros(crosses.sum(), np.int64)])
+    last = np.concatenate([np.where(crosses, -1, curve.high), curve.high[crosses]])
+    while len(channel):
+        if count + len(channel) > most_pieces:
+            return None
+        slope, start, errors = fit_chords(curve, channel, first, last)
+        least, most = (np.clip(end, floor, ceiling) for end in curve.bounds(channel, first, last))
+        level = least == most
+        done = level | (errors <= error)
+        slope, start = np.where(level, 0.0, slope), np.where(level, least, start)
+        runs.append(tuple(field[done] for field in (channel, first, last, slope, start, first)))
+        count += int(done.sum())
+        channel, first, last = halves(channel, first, last, ~done)
+    return _by_channel(*_sorted_runs(runs))
+
+
+def without_saturated_ends(curve: Curve, pieces: Pieces) -> Pieces:
+    """Drop each end piece whose codes its neighbour, extended and clamped, gives as well: a ReLU is a clamp."""
+    if pieces.first.shape[1] == 1:
+        return pieces
+    kept = []
+    for channel in zip(pieces.first, pieces.last, pieces.slope, pieces.value, pieces.known, strict=True):
+        lines = [Pieces(*line) for line in dict.fromkeys(zip(*channel, strict=True))]
+        for end, inner in ((0, 1), (-1, -2)):
+            while len(lines) > 1:
+                outer, neighbour = lines[end], lines[inner]
+                inputs = np.array([outer.first, outer.last])
+                codes = curve.quantizer(outer.at(inputs))
+                checked_whole = codes[0] == codes[1] or outer.last - outer.first < 2
+                if not (checked_whole and np.array_equal(codes, curve.quantizer(neighbour.at(inputs)))):
+                    break
+                first, last = np.minimum(outer.first, neighbour.first), np.maximum(outer.last, neighbour.last)
+                lines[inner] = replace(neighbour, first=first, last=last)
+                del lines[end]
+        kept.append(lines)
+    count = max(map(len, kept))
+    rows = [lines + lines[-1:] * (count - len(lines)) for lines in kept]
+    fields = ("first", "last", "slope", "value", "known")
+    return Pieces(*(np.array([[getattr(line, field) for line in row] for row in rows]) for field in fields))

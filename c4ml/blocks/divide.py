@@ -1,0 +1,71 @@
+"""The quotient of two streams, or the reciprocal of one, by long division."""
+
+from dataclasses import dataclass
+from typing import ClassVar
+
+import numpy as np
+
+from c4ml.arith.arrays import Array, ceil_div
+from c4ml.arith.ranges import Range, bit_lengths, index_bits, widen
+from c4ml.blocks.cost import Cost
+from c4ml.blocks.lanewise import Lanewise
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class Divide(Lanewise):
+    """The last bit of a quotient says whether anything remained, so an exact one stays exact and none is biased.
+
+    A quotient past the output's range saturates, as one by zero does. Zero over zero is zero.
+    """
+
+    template: ClassVar[str] = "divide"
+
+    fraction: int  # the quotient's bits below the point, of which there may be fewer than none
+    divisor_bits: int  # a longer divisor is cut to so many from its leading one, and the dividend by as many
+
+    @property
+    def dividends(self) -> Range:
+        return self.takes[0].codes if len(self.takes) > 1 else Range(1, 1)
+
+    @property
+    def divisors(self) -> Range:
+        return self.takes[-1].codes
+
+    @property
+    def limit(self) -> int:
+        return self.gives.codes.magnitude
+
+    @property
+    def steps(self) -> int:
+        """The bits that the long division finds, one to a stage."""
+        return max((self.limit >> 1).bit_length(), 1)
+
+    @property
+    def most_excess(self) -> int:
+        """The most bits by which a divisor is cut."""
+        return self.divisors.magnitude.bit_length() - self.divisor_bits
+
+    def evaluate(self, *inputs: Array) -> Array:
+        a, b = inputs if len(inputs) > 1 else (np.ones_like(inputs[0]), inputs[0])
+        excess, lift = np.maximum(bit_lengths(np.abs(b)) - self.divisor_bits, 0), self.fraction - 1
+        lifted = widen(np.abs(a), self.dividends.signed_bits + max(lift, 0) + 2) << max(lift, 0) >> max(-lift, 0)
+        dividend, divisor = lifted >> excess, np.maximum(np.abs(b) >> excess, 1)
+        quotient = np.minimum(2 * (dividend // divisor) + (dividend % divisor != 0), self.limit).astype(np.int64)
+        return np.sign(a) * np.where(b == 0, self.limit, np.where(b < 0, -quotient, quotient))
+
+    @property
+    def formula(self) -> str:
+        quotient = "a / b" if len(self.takes) > 1 else "1 / x"
+        return f"y = 2**{self.fraction} * {quotient}, rounded to odd and held within {self.limit} of zero"
+
+    @property
+    def stages(self) -> int:
+        """Magnitudes, two to cut the divisor, the test for overflow, the long division, the limit and the sign."""
+        return 1 + 2 * (self.most_excess > 0) + 1 + self.steps + 1 + self.gives.codes.signed
+
+    def cost(self) -> Cost:
+        operands = sum(taken.bits for taken in self.takes)
+        shifter = ceil_div(index_bits(self.most_excess + 1), 2) * (operands + self.steps) * (self.most_excess > 0)
+        lane = 1.5 * self.steps * (self.divisor_bits + 1) + 1.5 * operands + shifter + 2 * self.gives.bits
+        registers = self.layout.lanes * self.steps * (self.divisor_bits + self.steps)
+        return Cost(self.layout.lanes * lane + self.stages, registers=registers)

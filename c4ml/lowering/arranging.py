@@ -1,0 +1,48 @@
+"""Put a view's elements on a stream in the order that a block reads them."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from c4ml.arith.arrays import Array, shrink
+from c4ml.arith.lattice import is_whole
+from c4ml.lowering.gathering import gather
+from c4ml.lowering.netlist import Netlist
+from c4ml.lowering.view import View, axis_order, elements_in, linear
+
+
+def fill_code(view: View) -> tuple[int, Array]:
+    """A code to stand for a linear view's constant elements, and offsets with which it has their values."""
+    if not view.has_constants:
+        return 0, view.offset
+    codes, constant = view.stream.format.codes, view.where < 0
+    with np.errstate(all="ignore"):
+        ideal = np.broadcast_to((view.constant - view.offset) / view.scale, view.shape)
+    wanted = np.nan_to_num(ideal[constant][:1], posinf=codes.high, neginf=codes.low)
+    free = wanted == 0 or (is_whole(wanted) and codes.full.low <= wanted <= codes.full.high)
+    fill = int(np.round(wanted if free else np.clip(wanted, *codes))[0])
+    off_grid = constant & ~(np.abs(ideal - fill) <= 2.0**-30) & np.isfinite(view.constant)
+    return fill, view.ranked(shrink(np.where(off_grid, view.constant - view.scale * fill, view.offset)))
+
+
+def in_order(netlist: Netlist, view: View, elements: Array) -> View:
+    """The view on a stream that holds just its elements, in the order of these flat indices.
+
+    Its constant elements get codes too, for which it must be linear.
+    """
+    fill = 0
+    if view.has_constants:
+        fill, offset = fill_code(view)
+        view = replace(view, value=linear(view.scale, offset), constant=np.zeros(())).of_tensor(view.tensor)
+    stream = gather(netlist, view.stream, view.where.ravel()[elements], fill)
+    return replace(view, stream=stream, where=np.argsort(elements).reshape(view.shape))
+
+
+def side_by_side(netlist: Netlist, a: View, b: View) -> tuple[View, View]:
+    """Two linear views, both in the order of one that has each element once."""
+    leader = max((a, b), key=lambda view: len(np.unique(view.where)))
+    if leader.has_constants or len(np.unique(leader.where)) < leader.where.size:
+        elements = elements_in(axis_order(leader.where), leader.shape)
+    else:
+        elements = np.argsort(leader.where, axis=None)
+    return in_order(netlist, a, elements), in_order(netlist, b, elements)

@@ -1,0 +1,66 @@
+"""A quotient of two linear views, or the reciprocal of one."""
+
+from dataclasses import replace
+from math import ceil, log2
+
+import numpy as np
+
+from c4ml.arith.ranges import Range
+from c4ml.blocks.checkpoint import Accuracy
+from c4ml.blocks.divide import Divide
+from c4ml.lowering.arranging import side_by_side
+from c4ml.lowering.netlist import Netlist
+from c4ml.lowering.requantizing import without_unused
+from c4ml.lowering.rescaling import Allowance, narrowed, without_offset
+from c4ml.lowering.view import Stream, View, linear
+
+_EXACT_OPERAND_BITS = 32
+_GUARD_BITS = 3  # that the divisor keeps beyond the quotient's, so that cutting it costs a quarter of a code
+
+
+def _least_divisor(stream: Stream) -> int:
+    """The least magnitude other than zero."""
+    return max(int(np.maximum(stream.low, -stream.high).min()), 1)
+
+
+def _quotient(netlist: Netlist, operands: list[View], tensor: str) -> View:
+    a, b = operands[0], operands[-1]
+    dividends, divisors = a.stream.format.codes if len(operands) > 1 else Range(1, 1), b.stream.format.codes
+    # Where the divisor is the constant zero, any scale will do.
+    ratio = (a.scale if len(operands) > 1 else 1.0) / np.where(b.scale == 0, np.abs(b.scale).max() or 1.0, b.scale)
+    sizes = np.abs(ratio[ratio != 0]) if ratio.any() else np.ones(1)
+    # A quotient by zero stands for infinity, and stops at the visible range. If that has no end, the last finite does.
+    largest, visible = dividends.magnitude / _least_divisor(b.stream), max(map(abs, netlist.budget.visible[tensor]))
+    by_zero = divisors.low <= 0 <= divisors.high and np.isfinite(visible)
+    largest = visible / sizes.min() if by_zero else min(largest, visible / sizes.min())
+    error = Allowance(netlist, tensor, b.at_best(Accuracy.APPROXIMATE))(largest * sizes.max())
+    fraction = ceil(log2(sizes.max() / error))
+    limit = max(ceil(largest * 2.0**fraction * (1 - 2.0**-28)), 1)
+
+    precise = min(limit.bit_length(), ceil(-log2(netlist.budget.relative_tolerance(tensor)))) + _GUARD_BITS
+    gives = b.stream.format._replace(low=-limit * (dividends.signed or divisors.signed), high=limit)
+    block = Divide(
+        takes=tuple(view.stream.format for view in operands),
+        gives=gives,
+        fraction=fraction,
+        divisor_bits=min(precise, max(divisors.magnitude.bit_length(), 1)),
+    )
+    stream = netlist.add(block, [view.stream for view in operands], *(np.full(gives.size, end) for end in gives.codes))
+    exact = not (a.code_error or b.code_error)
+    error = 1 + (block.most_excess > 0) * limit * 2.0 ** (1 - block.divisor_bits) if exact else np.inf
+    accuracy = max(a.accuracy, b.accuracy, Accuracy.STEEP if a.is_noisy or b.is_noisy else Accuracy.APPROXIMATE)
+    return replace(b, stream=stream, value=linear(ratio * 2.0**-fraction), accuracy=accuracy, code_error=error)
+
+
+def divide(netlist: Netlist, a: View, b: View, tensor: str) -> View:
+    # An operand that is repeated, as a norm is, loses its offset while it is still short.
+    a, b = (_operand(netlist, view) for view in (a, b))
+    return _quotient(netlist, [without_offset(netlist, view) for view in side_by_side(netlist, a, b)], tensor)
+
+
+def reciprocal(netlist: Netlist, view: View, tensor: str) -> View:
+    return _quotient(netlist, [_operand(netlist, without_unused(netlist, view))], tensor)
+
+
+def _operand(netlist: Netlist, view: View) -> View:
+    return without_offset(netlist, narrowed(netlist, view, _EXACT_OPERAND_BITS)).of_tensor(view.tensor)

@@ -1,0 +1,99 @@
+"""A quantizer ends a view's formula, and turns it into the cheapest hardware that gives its codes."""
+
+from collections.abc import Callable
+from dataclasses import replace
+from functools import partial
+
+import numpy as np
+
+from c4ml.arith.arrays import Array
+from c4ml.arith.expression import Scaled
+from c4ml.arith.functions import ROUNDINGS
+from c4ml.arith.intervals import hull
+from c4ml.arith.rounding import Quantizer
+from c4ml.blocks.checkpoint import Accuracy
+from c4ml.lowering.curves import approximated, find_domain, on_domain
+from c4ml.lowering.netlist import Netlist
+from c4ml.lowering.requantizing import find_channels, requantize, try_requantize
+from c4ml.lowering.settling import settle
+from c4ml.lowering.view import View
+from c4ml.precision.budget import EXACT_STEPS
+
+_SLACK = 2.0**-8  # steps: what a circuit may add where it need not be exact
+_FEW_STEPS = 2048  # over all channels, which are simply listed
+_MOST_EXACT_STEPS = 4096  # of a curve that is still built exactly
+_MOST_FINE_STEPS = 1024  # of a curve that is worth interpolating to float32's precision
+_FINE_STEPS = 2.0**-14
+
+
+def _by_shared_steps(netlist: Netlist, view: View, position: Scaled, quantizer: Quantizer) -> View | None:
+    """A line for each channel, and one list of steps for all."""
+    if (domain := find_domain(view, position, quantizer, _SLACK if view.is_noisy else EXACT_STEPS)) is None:
+        return None
+    return try_requantize(netlist, on_domain(netlist, view, domain), domain.function, quantizer, relabel=True)
+
+
+def _by_interpolation(
+    netlist: Netlist, view: View, position: Scaled, quantizer: Quantizer, error: float
+) -> View | None:
+    gain, bias = np.broadcast_arrays(position.gain, position.bias)
+    if not (live := gain != 0).any():
+        return None
+    low, high = hull((limit - bias[live]) / gain[live] for limit in (quantizer.low - 1, quantizer.high + 1))
+    step, limits = 1 / float(np.abs(gain).max()), Quantizer(low.min(), high.max())
+    if (close := approximated(netlist, view, position.argument, error * step, step, limits)) is None:
+        return None
+    close = close.scaled(position.gain, position.bias).rounded(exact=error <= _FINE_STEPS)
+    return requantize(netlist, close, close.value, quantizer, error / 4 * close.is_noisy, relabel=True)
+
+
+def _curved(netlist: Netlist, view: View, position: Scaled, quantizer: Quantizer, slack: float) -> View | None:
+    steps = find_channels(view, position, quantizer).curve.step_counts
+    listed = partial(try_requantize, netlist, view, position, quantizer, relabel=True)
+    if steps.sum() <= _FEW_STEPS:
+        return listed()
+    ways: list[Callable[[], View | None]] = []
+    if exact := steps.max() <= _MOST_EXACT_STEPS:
+        ways += [partial(_by_shared_steps, netlist, view, position, quantizer)] * (len(steps) > 1)
+        ways += [partial(listed, most_steps=4 * _MOST_EXACT_STEPS)]
+    if view.is_noisy or not exact:
+        ways += [partial(_by_interpolation, netlist, view, position, quantizer, slack)]
+    elif steps.max() <= _MOST_FINE_STEPS and position.gain.size > 1:
+        ways += [partial(_by_interpolation, netlist, view, position, quantizer, _FINE_STEPS)]
+    return netlist.cheapest(ways) or (listed() if exact else None)
+
+
+def _straight(netlist: Netlist, view: View, position: Scaled, quantizer: Quantizer, slack: float) -> View:
+    moved = 0.0
+    if view.is_noisy and quantizer.rounding in ("FLOOR", "CEIL"):
+        # Noisy codes land on an edge far more often than real values do, and sending them all one way would be a bias.
+        # They go to the even code instead. The value zero is made even first, so that it keeps its code.
+        zero = position.bias - view.value.bias * position.gain / np.where(view.value.gain == 0, 1, view.value.gain)
+        moved = np.round(zero.flat[0]) % 2
+        position = position.scaled(bias=ROUNDINGS[quantizer.rounding.lower()] - moved)
+        quantizer = Quantizer(quantizer.low - moved, quantizer.high - moved)
+    codes = requantize(netlist, view, position, quantizer, slack * view.is_noisy, relabel=True)
+    return codes.scaled(bias=moved)
+
+
+def quantized(
+    netlist: Netlist, view: View, gain: Array, bias: Array, quantizer: Quantizer, slack: float = _SLACK
+) -> View:
+    """A view of the codes of `value * gain + bias`. Its error is that ahead of the rounding.
+
+    `slack` is what a circuit may add, in steps, where it need not be exact.
+    """
+    position, codes = view.value.scaled(gain, bias), None
+    if "smooth" in position.kinds:
+        codes = _curved(netlist, view, position, quantizer, slack)
+    elif not view.is_linear:
+        loose = view.is_noisy and position.piecewise_linear and quantizer.rounding not in ("FLOOR", "CEIL")
+        codes = try_requantize(netlist, view, position, quantizer, slack * loose, relabel=True)
+    if codes is None:
+        view = settle(netlist, view)
+        codes = _straight(netlist, view, view.value.scaled(gain, bias), quantizer, slack)
+    if codes.accuracy == Accuracy.APPROXIMATE and quantizer.rounding == "UP":  # which jumps from -1 to 1
+        return codes.at_best(Accuracy.STEEP)
+    if codes.accuracy == Accuracy.STEEP and codes.code_error < 1 and quantizer.rounding != "UP":
+        return replace(codes, accuracy=Accuracy.APPROXIMATE)  # its slope turned out to have a bound
+    return codes

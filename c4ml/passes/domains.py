@@ -1,0 +1,47 @@
+"""Refuse a model whose results are NaN for ordinary inputs."""
+
+import numpy as np
+
+from c4ml.errors import C4mlError
+from c4ml.graph import Graph, Node
+from c4ml.passes.base import GraphPass
+from c4ml.precision.ranges import proven_ranges
+from c4ml.precision.sensitivity import Sensitivity
+from c4ml.precision.stretches import Stretches, applies
+from c4ml.primitives import Pointwise
+
+_ROUNDING_ERROR = 2.0**-20  # of the largest value: a variance may come out this far below zero
+
+
+def _needs_positive(node: Node) -> bool:
+    is_root = isinstance(node.op, Pointwise) and node.op.function == "pow" and np.any(node.op.constant % 1)
+    return bool(is_root) or applies(node.op, "sqrt", "log", "log2")
+
+
+class CheckDomains(GraphPass):
+    """A root or logarithm may meet negative values only behind a guard, such as a Where, that drops its result."""
+
+    def rewrite(self, graph: Graph) -> Graph:
+        if candidates := list(filter(_needs_positive, graph.nodes)):
+            ranges, sensitivity = proven_ranges(graph), Sensitivity(graph, Stretches(graph))
+            for node in candidates:
+                if ranges[node.inputs[0]][0] < 0:
+                    self._check(node, sensitivity)
+        return graph
+
+    @np.errstate(all="ignore")
+    def _check(self, node: Node, sensitivity: Sensitivity) -> None:
+        assert isinstance(node.op, Pointwise)
+        given, stretches = sensitivity.values[node.inputs[0]], sensitivity.stretches
+        negative = given < -_ROUNDING_ERROR * np.abs(given[np.isfinite(given)]).max(initial=0)
+        negative = negative & (node.op.constant % 1 != 0) if node.op.constant.size else negative
+        if not negative.any():
+            return
+        nodes = stretches.nodes(node.output)
+        moved = sensitivity.moved(nodes, {node.output: np.where(negative, np.nan, sensitivity.values[node.output])})
+        ends = (end.tensor for end in stretches.ends(node.output, nodes))
+        if any(np.any(np.isnan(moved[end]) & ~np.isnan(sensitivity.values[end])) for end in ends):
+            raise C4mlError(
+                f"node {node.origin!r}: it is undefined for some of its possible inputs, as the root or logarithm of "
+                "a negative number is. Put a Relu or Clip before it."
+            )

@@ -1,0 +1,148 @@
+"""Give a sum of exponentials an exponent of its own, so that its range does not matter."""
+
+from dataclasses import replace
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from c4ml.graph import Graph, Node, Operation
+from c4ml.passes.base import GraphPass
+from c4ml.precision.ranges import proven_ranges
+from c4ml.precision.stretches import applies
+from c4ml.primitives import Affine, Matrix, Move, Pointwise, Reduce, Reshape
+
+_WIDEST_PLAIN = 16.0  # the range of an exponent up to which fixed point does well: 23 bits
+_POWERS = {"square": 2.0, "sqrt": 0.5, "reciprocal": -1.0}
+
+
+class Factored(NamedTuple):
+    """A tensor as `mantissa * exp(exponent)`. A missing mantissa is 1, and a missing exponent 0."""
+
+    mantissa: str | None
+    exponent: str | None
+
+
+class _Factoring:
+    """Writes the factored form of each tensor beside it. Those that nothing comes to read are dropped afterwards."""
+
+    def __init__(self, graph: Graph) -> None:
+        self.graph, self.nodes, self.origin = graph, list[Node](), ""
+        self.factored: dict[str, Factored] = {}
+
+    def emit(self, op: Operation, *inputs: str) -> str:
+        with np.errstate(all="ignore"):
+            shape = op.evaluate(*(np.zeros((1, *self.graph.shapes[name])) for name in inputs)).shape[1:]
+        self.nodes.append(Node(op, inputs, self.graph.new_tensor("factored", shape), self.origin))
+        return self.nodes[-1].output
+
+    def apply(self, function: str, *inputs: str, constant: ArrayLike = ()) -> str:
+        return self.emit(Pointwise(function=function, constant=np.asarray(constant, float)), *inputs)
+
+    def affine(self, tensor: str, gain: ArrayLike = 1.0, bias: ArrayLike = 0.0) -> str:
+        return self.emit(Affine(gain=np.asarray(gain, float), bias=np.asarray(bias, float)), tensor)
+
+    def either(self, function: str, a: str | None, b: str | None) -> str | None:
+        """The product of two mantissas, or the sum of two exponents."""
+        return self.apply(function, a, b) if a and b else a or b
+
+    def relative_to(self, x: Factored, exponent: str) -> str:
+        """The mantissa that x has with another exponent."""
+        difference = self.either("add", x.exponent, self.affine(exponent, -1.0))
+        assert difference
+        scale = self.apply("exp", difference)
+        return self.apply("mul", x.mantissa, scale) if x.mantissa else scale
+
+    def along_rows(self, op: Operation, x: Factored) -> Factored:
+        """A sum, a maximum or a matrix, of each row relative to its greatest exponent."""
+        assert x.exponent
+        top = self.emit(Reduce(function="max"), x.exponent)
+
+        def spread(shape: tuple[int, ...]) -> str:
+            index = np.arange(np.prod(self.graph.shapes[top], dtype=int)).reshape(*self.graph.shapes[top], 1)
+            return self.emit(Move(index=np.broadcast_to(index, shape).copy(), fill=np.empty(0)), top)
+
+        mantissa = self.emit(op, self.relative_to(x, spread(self.graph.shapes[x.exponent])))
+        return Factored(mantissa, spread(self.graph.shapes[mantissa]) if isinstance(op, Matrix) else top)
+
+    def affine_of(self, op: Affine, x: Factored) -> Factored | None:
+        assert x.exponent
+        if np.any(op.gain != 1):
+            x = x._replace(
+                mantissa=self.affine(x.mantissa, op.gain) if x.mantissa else self.affine(x.exponent, 0, op.gain)
+            )
+        if not op.bias.any():
+            return x
+        if not op.bias.all():
+            return None
+        assert x.exponent
+        top = self.apply("max", x.exponent, constant=np.log(np.abs(op.bias)))
+        bias = self.affine(self.apply("exp", self.affine(top, -1.0, np.log(np.abs(op.bias)))), np.sign(op.bias))
+        return Factored(self.apply("add", self.relative_to(x, top), bias), top)
+
+    def pointwise_of(self, op: Pointwise, a: Factored, b: Factored) -> Factored | None:
+        match op.function:
+            case "mul":
+                return Factored(self.either("mul", a.mantissa, b.mantissa), self.either("add", a.exponent, b.exponent))
+            case "div":
+                inverse = b.mantissa and not a.mantissa and self.apply("reciprocal", b.mantissa)
+                exponent = self.either("add", a.exponent, b.exponent and self.affine(b.exponent, -1.0))
+                return Factored(inverse or self.either("div", a.mantissa, b.mantissa), exponent)
+            case "add" | "max" | "min" if a.exponent and b.exponent and not op.constant.size:
+                top = self.apply("max", a.exponent, b.exponent)
+                return Factored(self.apply(op.function, self.relative_to(a, top), self.relative_to(b, top)), top)
+            case "square" | "sqrt" | "reciprocal" | "pow" if a.exponent:
+                exponent = self.affine(a.exponent, _POWERS.get(op.function, op.constant))
+                return Factored(a.mantissa and self.emit(op, a.mantissa), exponent)
+        return None
+
+    def factor(self, node: Node) -> Factored | None:
+        operands = [self.factored.get(name, Factored(name, None)) for name in node.inputs]
+        x, op = operands[0], node.op
+        if isinstance(op, Reshape) or (isinstance(op, Move) and len(operands) == 1 and op.index.min() >= 0):
+            return Factored(*(part and self.emit(op, part) for part in x))
+        if isinstance(op, Matrix) or (isinstance(op, Reduce) and not op.decides):
+            return self.along_rows(op, x)
+        if isinstance(op, Affine):
+            return self.affine_of(op, x)
+        return self.pointwise_of(op, x, operands[-1]) if isinstance(op, Pointwise) else None
+
+    def plain(self, node: Node) -> str | None:
+        """A logarithm, or a quotient whose exponents may cancel, from the factors."""
+        if applies(node.op, "log", "log2"):
+            x = self.factored[node.inputs[0]]
+            assert x.exponent
+            exponent = self.affine(x.exponent, 1.0 if applies(node.op, "log") else np.log2(np.e))
+            return self.either("add", exponent, x.mantissa and self.emit(node.op, x.mantissa))
+        if applies(node.op, "div") and all(name in self.factored for name in node.inputs):
+            a, b = (self.factored[name] for name in node.inputs)
+            assert b.exponent
+            return self.either("div", self.relative_to(a, b.exponent), b.mantissa)
+        return None
+
+    def visit(self, node: Node, is_wide: bool) -> None:
+        self.origin = node.origin
+        if is_wide:
+            self.factored[node.output] = Factored(None, node.inputs[0])
+        elif any(name in self.factored for name in node.inputs):
+            if plain := self.plain(node):
+                node = replace(node, op=Reshape(shape=self.graph.shapes[plain]), inputs=(plain,))
+            elif found := self.factor(node):
+                self.factored[node.output] = found
+        self.nodes.append(node)
+
+
+class FactorExponentials(GraphPass):
+    """`log(sum(exp(x)))` becomes `m + log(sum(exp(x - m)))`, with m the greatest x, and a softmax likewise."""
+
+    def rewrite(self, graph: Graph) -> Graph:
+        if not any(applies(node.op, "exp") for node in graph.nodes):
+            return graph
+        ranges, factoring = proven_ranges(graph), _Factoring(graph)
+        for node in graph.nodes:
+            low, high = ranges[node.inputs[0]]
+            # An exponent that reaches just up to zero has had its greatest taken off already.
+            factoring.visit(node, applies(node.op, "exp") and high - low > _WIDEST_PLAIN and high != 0)
+        graph.nodes = factoring.nodes
+        graph.remove_dead_nodes()
+        return graph

@@ -1,0 +1,159 @@
+"""Replace the vast constants of masks and padding, such as -inf, -1e9 and the lowest float, with ordinary ones."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from c4ml.arith.arrays import Array, shrink
+from c4ml.errors import C4mlError
+from c4ml.graph import Graph, Node
+from c4ml.passes.base import GraphPass
+from c4ml.precision.probes import count_samples, probe_inputs
+from c4ml.precision.ranges import Limits, proven_ranges
+from c4ml.precision.stretches import Stretches, applies
+from c4ml.precision.visibility import seen_ranges, within
+from c4ml.primitives import Affine, Move, Pointwise, Reduce, Reshape, Slide
+
+_VAST = 2.0**24  # beside which float32 loses a value of one
+_DISTANCES = 2.0**4, 2.0**12  # times the largest ordinary value, at which a mask is tried
+
+
+def _constants(node: Node) -> Array:
+    match op := node.op:
+        case Move():
+            return op.fill
+        case Affine():
+            return np.append(op.gain, op.bias)
+    return np.empty(0)
+
+
+def _is_vast(values: Array | Limits) -> bool:
+    return bool(np.any(np.abs(values) >= _VAST))
+
+
+def _clamped(graph: Graph, tensor: str, limits: Limits, proven: Limits) -> Graph:
+    """The graph with a tensor held within limits, on each side where it is vast."""
+    graph, nodes = replace(graph, shapes=dict(graph.shapes)), list(graph.nodes)
+    at = next(place for place, node in enumerate(nodes) if node.output == tensor)
+    chain = [nodes[at]]
+    for function, limit, end in zip(("max", "min"), limits, proven, strict=True):
+        if _is_vast(np.array(end)) and limit != end:
+            chain[-1] = replace(chain[-1], output=graph.new_tensor("unlimited", graph.shapes[tensor]))
+            clamp = Pointwise(function=function, constant=np.array(limit))
+            chain.append(Node(clamp, (chain[-1].output,), tensor, chain[0].origin))
+    return replace(graph, nodes=[*nodes[:at], *chain, *nodes[at + 1 :]])
+
+
+class _Masks:
+    def __init__(self, graph: Graph) -> None:
+        self.graph, self.stretches, self.proven = graph, Stretches(graph), proven_ranges(graph)
+        self.visible = {name: within(self.proven[name], seen) for name, seen in seen_ranges(graph, self.proven).items()}
+
+    def is_mask(self, node: Node) -> bool:
+        """Whether a node brings in vast values, other than by changing the unit of real data."""
+        if not (_is_vast(_constants(node)) and _is_vast(self.proven[node.output])):
+            return False
+        if not isinstance(op := node.op, Affine) or _is_vast(op.bias):
+            return not _is_vast(self.proven[node.inputs[0]]) or not np.isfinite(_constants(node)).all()
+        return set(self.proven[node.inputs[0]]) <= {-1, 0, 1} and node.output not in self.graph.quantized
+
+    def only_loses_maxima(self, tensor: str) -> bool:
+        """Whether the tensor's padding goes nowhere but into maxima that also have real elements."""
+        waiting = [tensor]
+        while waiting:
+            if (name := waiting.pop()) in self.graph.outputs:
+                return False
+            for node in self.stretches.consumers[name]:
+                is_maximum = isinstance(node.op, Reduce) and node.op.function == "max"
+                if not (is_maximum or (isinstance(node.op, Move | Reshape | Slide) and len(node.inputs) == 1)):
+                    return False
+                waiting += [node.output] * (self.proven[node.output][0] <= -_VAST)
+        return True
+
+    def meeting(self, node: Node) -> str:
+        """The first tensor in which a mask's values stand beside real data."""
+        if isinstance(node.op, Move) or not set(self.proven[node.inputs[0]]) <= {-1, 0, 1}:
+            return node.output
+        while len(readers := self.stretches.consumers[node.output]) == 1:
+            reader = readers[0]
+            if not (applies(reader.op, "add", "select") or isinstance(reader.op, Affine | Move | Reshape)):
+                break
+            node = reader
+            operands = (self.stretches.producers[name].op for name in node.inputs[1:])
+            if applies(node.op, "add") or any(not isinstance(op, Affine) or op.gain.any() for op in operands):
+                break
+        return node.output
+
+    @np.errstate(all="ignore")
+    def at_a_distance(self, tensor: str) -> Graph | None:
+        """The graph with the tensor's vast values merely far from its others, if the probes show no difference."""
+        inputs = probe_inputs(self.graph, count_samples(self.graph))
+        values, ends = self.graph.evaluate(inputs), self.stretches.ends(tensor, self.stretches.nodes(tensor))
+        sizes = np.abs([values[tensor].ravel(), np.resize(self.proven[tensor], values[tensor].size)])
+        ordinary = 2.0 ** np.ceil(np.log2(sizes[sizes < _VAST].max(initial=1.0)))
+        judged = [end.reader.output if end.reader else end.tensor for end in ends]
+        for distance in ordinary * np.array(_DISTANCES):
+            trial = _clamped(self.graph, tensor, (-distance, distance), self.proven[tensor])
+            results = trial.evaluate(inputs)
+            # Where the model gives NaN or a vast value, the hardware saturates.
+            counts = {
+                name: ~np.isnan(values[end.tensor]).any(axis=-1, keepdims=True)
+                if end.reader and isinstance(end.reader.op, Reduce)
+                else ~np.isnan(values[end.tensor])
+                for name, end in zip(judged, ends, strict=True)
+            }
+            if all(
+                np.all(
+                    np.isclose(results[n], values[n], 1e-9, 1e-15)
+                    | ~counts[n].reshape(values[n].shape)
+                    | ~(np.abs(values[n]) < 1e38)
+                )
+                for n in judged
+            ):
+                return trial
+        return None
+
+
+def _limited(node: Node, limits: Limits, given: Limits) -> Node:
+    """A node whose vast constants are cut to the visible range. `given` is the range of its input."""
+    if isinstance(op := node.op, Move):
+        return replace(node, op=replace(op, fill=np.where(np.abs(op.fill) < _VAST, op.fill, np.clip(op.fill, *limits))))
+    assert isinstance(op, Affine)
+    ends = [np.broadcast_arrays(op.evaluate(np.array(end)), op.bias)[0] for end in given]
+    low, high = (np.where(np.abs(end) < _VAST, end, np.clip(end, *limits)) for end in ends)
+    if set(given) <= {-1, 0, 1} and given[1] - given[0] == 1 and _is_vast(op.gain):  # a comparison's two values
+        return replace(node, op=Affine(gain=shrink(high - low), bias=shrink(low - (high - low) * given[0])))
+    lost = (low == high) & (np.abs(ends[0]) >= _VAST)
+    return replace(node, op=Affine(gain=shrink(np.where(lost, 0, op.gain)), bias=shrink(np.where(lost, low, op.bias))))
+
+
+class LimitMasks(GraphPass):
+    """Where the visible range has an end, a mask stops there, which is proven to change no result.
+
+    A softmax or an ArgMax sees any distance. There a mask is moved nearer only as far as the probes show no change.
+    """
+
+    def rewrite(self, graph: Graph) -> Graph:
+        if not any(_is_vast(_constants(node)) for node in graph.nodes):
+            return graph
+        masks = _Masks(graph)
+        pools = [
+            n for n in graph.nodes if isinstance(n.op, Move) and masks.is_mask(n) and masks.only_loses_maxima(n.output)
+        ]
+        padding = {node.output for node in pools if _constants(node).max() <= -_VAST}
+        for node in [node for node in graph.nodes if masks.is_mask(node) and node.output not in padding]:
+            if _is_vast(masks.visible[meeting := masks.meeting(node)]) and (nearer := masks.at_a_distance(meeting)):
+                masks = _Masks(nearer)
+        nodes = []
+        for node in masks.graph.nodes:
+            if node.output in padding:  # lowering gives these the least code
+                node = replace(node, op=replace(node.op, fill=np.full_like(_constants(node), -np.inf)))  # type: ignore[call-arg]
+            elif masks.is_mask(node):
+                node = _limited(node, masks.visible[node.output], masks.proven[node.inputs[0]])
+                if not np.isfinite(_constants(node)).all():
+                    raise C4mlError(
+                        f"node {node.origin!r}: its infinite constants reach a result. "
+                        "Use finite ones, or put a Clip or a quantizer after it."
+                    )
+            nodes.append(node)
+        return replace(masks.graph, nodes=nodes)

@@ -1,0 +1,45 @@
+"""Look through copies and moves, to see what a tensor is a function of."""
+
+import numpy as np
+
+from c4ml.graph import Graph, Node, Operation
+from c4ml.precision.stretches import applies
+from c4ml.primitives import Move, Reshape
+
+
+class Reader:
+    def __init__(self, graph: Graph) -> None:
+        self.graph, self.producers = graph, graph.producers()
+
+    def source(self, tensor: str) -> str:
+        """The tensor, or an earlier one of which it is a plain copy."""
+        while (node := self.producers.get(tensor)) and isinstance(node.op, Reshape):
+            if self.graph.shapes[node.inputs[0]] != node.op.shape:
+                break
+            tensor = node.inputs[0]
+        return tensor
+
+    def operands(self, tensor: str, function: str) -> tuple[str, ...]:
+        """What a tensor is that function of; nothing if it is not."""
+        node = self.producers.get(self.source(tensor))
+        return tuple(map(self.source, node.inputs)) if node and applies(node.op, function) else ()
+
+    def unmoved(self, tensor: str) -> tuple[str, list[Operation]]:
+        """The tensor from which this one's elements are only picked, and the moves that pick them."""
+        moves: list[Operation] = []
+        while node := self.producers.get(tensor):
+            picks = isinstance(node.op, Move) and len(node.inputs) == 1 and node.op.index.min() >= 0
+            if not (picks or isinstance(node.op, Reshape)):
+                break
+            tensor = node.inputs[0]
+            moves.append(node.op)
+        return tensor, moves[::-1]
+
+    def moved(self, tensor: str, moves: list[Operation], origin: str) -> tuple[list[Node], str]:
+        """New nodes that make those moves on another tensor, and their result."""
+        nodes = []
+        for move in moves:
+            shape = move.evaluate(np.zeros((1, *self.graph.shapes[tensor]))).shape[1:]
+            nodes.append(Node(move, (tensor,), self.graph.new_tensor("moved", shape), origin))
+            tensor = nodes[-1].output
+        return nodes, tensor

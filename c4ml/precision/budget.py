@@ -1,0 +1,120 @@
+"""How wrong each tensor may be, worked back from the next quantizer's step. Every rounding asks here."""
+
+from functools import cached_property
+
+import numpy as np
+
+from c4ml.arith.arrays import Array
+from c4ml.arith.functions import ROUNDINGS
+from c4ml.errors import UnsupportedError
+from c4ml.graph import Graph
+from c4ml.precision.gains import worst_gains
+from c4ml.precision.probes import Probe
+from c4ml.precision.ranges import Limits, proven_ranges
+from c4ml.precision.sensitivity import OUTPUT_BITS, Sensitivity, span
+from c4ml.precision.stretches import Stretches, applies
+from c4ml.precision.visibility import visible_ranges
+from c4ml.primitives import Quantize
+
+EXACT_STEPS = 2.0**-17  # as much as float32 itself is wrong by at an 8-bit quantizer
+_EXACT_SHARES = 2.0**-14, 2.0**-10  # of the noise: at a quantizer of up to 8 bits, and of 12 or more
+_EXACT_SHARE_OF_SPAN = 2.0**-7  # the same where a step is only a part of the span
+_WORST_CASE_STEPS = 0.25  # that one rounding may cost, whatever the input
+_MOST_CAUTION = 16  # a worst case can be far from any real input, and so asks for no more than this factor
+_MOST_TRIALS = 6
+_LINEAR_BELOW = 1 / 64  # of the noise that is allowed: a nudge this small shows the slope
+
+
+class Budget:
+    def __init__(self, graph: Graph, steps: float) -> None:
+        """`steps` is the RMS noise that each quantizer may see."""
+        self.graph, self.steps, self.stretches = graph, steps, Stretches(graph)
+        self.sensitivity = Sensitivity(graph, self.stretches)
+        self._allowed: dict[tuple[str, bool], Array] = {}
+
+    @cached_property
+    def proven(self) -> dict[str, Limits]:
+        return proven_ranges(self.graph)
+
+    @cached_property
+    def visible(self) -> dict[str, Limits]:
+        return visible_ranges(self.graph, self.proven)
+
+    @cached_property
+    def gains(self) -> dict[str, float]:
+        return worst_gains(self.graph, self.visible)
+
+    def is_steep(self, tensor: str) -> bool:
+        return tensor in self.stretches.steep
+
+    def is_rectified(self, tensor: str) -> bool:
+        return tensor in self.stretches.rectified
+
+    def should_be_exact(self, tensor: str) -> bool:
+        """Whether an exact tensor can reach a quantizer with no noise, if nothing rounds it more than float32."""
+        return tensor in self.stretches.ahead_of_exact_ends and not self.is_steep(tensor)
+
+    @np.errstate(all="ignore")
+    def _search(self, tensor: str, relative: bool) -> Array:
+        """For each kind of probe, the noise that uses up the tensor's share. It is infinite if none shows."""
+        scale = 1.0 if relative else span(self.sensitivity.values[tensor])
+        nudge = np.full(len(Probe), 1.0) if relative else np.maximum(self.sensitivity.rms(tensor), scale * 2.0**-20)
+        nudge = nudge * 2.0**-28
+        # Beside a strong tone, a power can be so small that even this nudge swamps it.
+        for _ in range(_MOST_TRIALS):
+            allowed = self.steps * nudge / self.sensitivity.steps(tensor, nudge, relative)
+            if not np.any(swamped := nudge > _LINEAR_BELOW * allowed):
+                break
+            nudge = np.where(swamped, np.minimum(nudge, allowed) * 2.0**-12, nudge)
+        if not np.isfinite(allowed).any():
+            allowed[:] = scale / 2**OUTPUT_BITS
+        # Real noise also crosses kinks and has a power of its own, which a nudge is too small to show.
+        for _ in range(_MOST_TRIALS):
+            least = allowed.min()
+            excess = self.sensitivity.steps(tensor, np.full(len(Probe), least), relative) / self.steps
+            excess[Probe.CONSTANT] = 0  # a constant is rounded alike everywhere, which is not noise
+            if excess.max() < 2:
+                break
+            allowed = np.where(excess < 2, allowed, least / np.minimum(excess, 64))
+        if self.is_rectified(tensor) and not relative:
+            allowed[Probe.LOUD] = min(allowed[Probe.LOUD], self.sensitivity.rms(tensor)[0] * self.steps / 3 or np.inf)
+        return allowed
+
+    def noise_by_probe(self, tensor: str, relative: bool = False) -> Array:
+        if (tensor, relative) not in self._allowed:
+            self._allowed[tensor, relative] = self._search(tensor, relative)
+        return self._allowed[tensor, relative]
+
+    def noise(self, tensor: str) -> float:
+        """The RMS error that the tensor's producer may add, if it is independent from element to element."""
+        return float(self.noise_by_probe(tensor).min())
+
+    def _exact_share(self, tensor: str) -> float:
+        """The share of its noise that is as small as float32's own error at each end of a tensor's stretch."""
+        shares = [_EXACT_SHARE_OF_SPAN]
+        for _, reader in self.stretches.ends(tensor, self.stretches.nodes(tensor)):
+            if reader and isinstance(op := reader.op, Quantize):
+                shares.append(float(np.clip((op.high - op.low) / 2**22, *_EXACT_SHARES)))
+            elif reader and applies(reader.op, *ROUNDINGS):
+                shares.append(_EXACT_SHARES[0])
+        return min(shares)
+
+    def tolerance(self, tensor: str, exact: bool) -> float:
+        """The most by which a rounding may move each element, even if it moves them all alike."""
+        noise = self.noise(tensor)
+        worst_case = _WORST_CASE_STEPS / (self.gains[tensor] * self.stretches.count_sources(tensor) or 1e-300)
+        return float(np.clip(worst_case, noise / 2 / _MOST_CAUTION, noise / 2)) * (
+            self._exact_share(tensor) if exact else 1
+        )
+
+    def relative_tolerance(self, tensor: str) -> float:
+        """As `tolerance`, but as a share of each value."""
+        return min(float(self.noise_by_probe(tensor, relative=True).min()) / 4, 2.0**-6)
+
+    def require(self, tensor: str, error: float) -> None:
+        """Refuse a rounding that a stream's width forces, if even ordinary inputs would show it."""
+        if error > 4 * self.noise_by_probe(tensor)[Probe.LOUD]:
+            raise UnsupportedError(
+                "its values span more than the 63 bits of a stream, at the precision that the next quantizer needs. "
+                "Put a Clip or a quantizer ahead of it"
+            )

@@ -1,0 +1,126 @@
+"""Prove that one tensor is at least as large as another, element by element. Intervals alone cannot.
+
+A norm is at least each of its terms, so x / |x| lies within ±1. A maximum is too, so x - max(x) is never positive.
+"""
+
+from collections.abc import Iterator, Mapping
+from itertools import islice
+from math import isclose, prod
+from typing import NamedTuple
+
+import numpy as np
+
+from c4ml.arith.arrays import Array
+from c4ml.graph import Graph, Node, Shape
+from c4ml.precision.stretches import applies
+from c4ml.primitives import Affine, Magnitude, Move, Pointwise, Reduce, Reshape, Slide
+
+_MOST_WAYS = 256  # through the graph, that one proof follows
+_MOST_CANDIDATES = 1 << 24
+
+
+class Terms(NamedTuple):
+    """For each element of some result, a row of candidates `factor * |tensor[element]| ** power`."""
+
+    tensor: str
+    elements: Array
+    factors: Array
+    power: float = 1.0
+
+
+def _whole(tensor: str, shape: Shape) -> Terms:
+    return Terms(tensor, np.arange(prod(shape))[:, None], np.ones((prod(shape), 1)))
+
+
+class Dominance:
+    def __init__(self, graph: Graph, ranges: Mapping[str, tuple[float, float]]) -> None:
+        """`ranges` must hold every tensor ahead of those that are asked about."""
+        self.shapes, self.producers, self.ranges = graph.shapes, graph.producers(), ranges
+
+    def _unmoved(self, node: Node, terms: Terms) -> Terms | None:
+        """The same candidates ahead of a node that only moves them. Those that are padding get a factor of zero."""
+        if not isinstance(op := node.op, Move | Reshape | Slide) or len(node.inputs) > 1:
+            return None
+        shape = self.shapes[node.inputs[0]]
+        index = op.index if isinstance(op, Move) else op.evaluate(np.arange(prod(shape)).reshape(1, *shape))
+        elements = index.ravel()[terms.elements]
+        return Terms(node.inputs[0], np.maximum(elements, 0), terms.factors * (elements >= 0), terms.power)
+
+    def _unreduced(self, node: Node, terms: Terms) -> Iterator[Terms]:
+        if terms.elements.size * (length := self.shapes[node.inputs[0]][-1]) <= _MOST_CANDIDATES:
+            elements = (terms.elements[..., None] * length + np.arange(length)).reshape(len(terms.elements), -1)
+            yield Terms(node.inputs[0], elements, np.repeat(terms.factors, length, axis=1), terms.power)
+
+    def _unscaled(self, node: Node, op: Affine, terms: Terms) -> Terms:
+        gains = np.abs(np.broadcast_to(op.gain, self.shapes[node.output]).ravel()[terms.elements])
+        return terms._replace(tensor=node.inputs[0], factors=terms.factors * gains**terms.power)
+
+    def _same_size(self, node: Node, terms: Terms) -> Terms | None:
+        """Candidates ahead of a node that are exactly as large."""
+        match op := node.op:
+            case Affine() if not op.bias.any():
+                return self._unscaled(node, op, terms)
+            case Pointwise(function="abs" | "square" | "sqrt" | "pow") if op.constant.size <= 1:
+                power = {"abs": 1.0, "square": 2.0, "sqrt": 0.5}.get(op.function) or op.constant.item()
+                return terms._replace(tensor=node.inputs[0], power=terms.power * power)
+            case Move() if op.fill.any():
+                return None
+        return self._unmoved(node, terms)
+
+    def _no_larger(self, node: Node, terms: Terms) -> Iterator[Terms]:
+        """Candidates ahead of a node that are at most as large."""
+        op, positive = node.op, [name for name in node.inputs if self.ranges[name][0] >= 0]
+        if found := self._same_size(node, terms) or self._unmoved(node, terms):
+            yield found
+        elif isinstance(op, Magnitude):
+            yield from (terms._replace(tensor=name) for name in node.inputs)
+        elif applies(op, "max") or (applies(op, "add") and len(positive) == 2):
+            yield from (terms._replace(tensor=name) for name in positive)
+        elif positive and isinstance(op, Affine) and np.all(op.gain * op.bias >= 0):
+            yield self._unscaled(node, op, terms)
+        elif positive and isinstance(op, Reduce) and not op.decides:
+            yield from self._unreduced(node, terms)
+
+    def _no_greater(self, node: Node, terms: Terms) -> Iterator[Terms]:
+        """Candidates ahead of a node that are at most as great, sign included."""
+        if found := self._unmoved(node, terms):
+            yield found
+        elif applies(node.op, "max"):
+            yield from (terms._replace(tensor=name) for name in node.inputs)
+        elif isinstance(node.op, Reduce) and node.op.function == "max":
+            yield from self._unreduced(node, terms)
+
+    def _below(self, tensor: str, signed: bool) -> Iterator[Terms]:
+        waiting = [_whole(tensor, self.shapes[tensor])]
+        while waiting:
+            yield (terms := waiting.pop())
+            if node := self.producers.get(terms.tensor):
+                waiting += (self._no_greater if signed else self._no_larger)(node, terms)
+
+    def _source(self, tensor: str, signed: bool) -> Terms:
+        """The earliest tensor from which each element comes alone."""
+        terms = _whole(tensor, self.shapes[tensor])
+        while (node := self.producers.get(terms.tensor)) and (
+            earlier := (self._unmoved if signed else self._same_size)(node, terms)
+        ):
+            terms = earlier
+        return terms
+
+    def _best_factors(self, source: Terms, upper: str, signed: bool) -> Array:
+        """For each element, the greatest factor of the source's element that `upper` is known to reach."""
+        best = np.zeros(len(source.elements))
+        for terms in islice(self._below(upper, signed), _MOST_WAYS):
+            if terms.tensor == source.tensor and isclose(terms.power, source.power):
+                best = np.maximum(best, np.max(terms.factors * (terms.elements == source.elements), axis=1))
+        return best
+
+    @np.errstate(all="ignore")
+    def quotient_limit(self, dividend: str, divisor: str) -> float:
+        """A bound on the magnitude of their quotient, which may be infinite."""
+        source = self._source(dividend, signed=False)
+        factors = source.factors[:, 0]
+        return float(np.where(factors == 0, 0, factors / self._best_factors(source, divisor, signed=False)).max())
+
+    def never_exceeds(self, tensor: str, upper: str) -> bool:
+        source = self._source(tensor, signed=True)
+        return bool(source.factors.all() and self._best_factors(source, upper, signed=True).all())

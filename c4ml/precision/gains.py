@@ -1,0 +1,58 @@
+"""A proven bound on how many steps of the next quantizer an error in a tensor can become."""
+
+from collections.abc import Mapping
+
+import numpy as np
+
+from c4ml.arith.functions import ROUNDINGS
+from c4ml.arith.intervals import ONE, ZERO, magnitude
+from c4ml.graph import Graph, Node
+from c4ml.precision.ranges import Limits
+from c4ml.precision.stretches import applies, decides
+from c4ml.primitives import (
+    Affine,
+    Fourier,
+    Magnitude,
+    Matrix,
+    Move,
+    OverlapAdd,
+    Pointwise,
+    Quantize,
+    Reduce,
+    Reshape,
+    Slide,
+)
+
+
+def _gain(graph: Graph, node: Node, operand: int, ranges: Mapping[str, Limits]) -> float:
+    """The most that a result moves if every element of an operand moves by up to one."""
+    shape = graph.shapes[node.inputs[operand]]
+    match op := node.op:
+        case Affine() | Quantize():
+            return float(np.abs(op.gain).max())
+        case Pointwise() if not op.decides:
+            limits = [ranges[name] for name in node.inputs]
+            limits += [(op.constant.min(), op.constant.max())] if op.constant.size else []
+            values = [(np.array(low), np.array(high)) for low, high in limits]
+            slopes = [ONE if index == operand else ZERO for index in range(len(values))]
+            return float(magnitude(op.definition.slope(values, slopes)))
+        case Matrix():
+            return float(np.abs(op.weights).sum(axis=1).max())
+        case Reduce(function="sum") | OverlapAdd():
+            return shape[-1]
+        case Fourier():
+            return 4 * shape[-2]
+        case Move() | Reshape() | Slide() | Magnitude() | Reduce(function="max"):
+            return 1.0
+    return float(applies(op, *ROUNDINGS))  # other decisions have no step to count in, and are left to the probes
+
+
+@np.errstate(all="ignore")
+def worst_gains(graph: Graph, ranges: Mapping[str, Limits]) -> dict[str, float]:
+    """In steps for each unit of the tensor. It is infinite ahead of a slope with no bound."""
+    gains = dict.fromkeys(ranges, 0.0)
+    for node in reversed(graph.nodes):
+        if later := 1.0 if decides(node) else gains[node.output]:
+            for operand, name in enumerate(node.inputs):
+                gains[name] += (own := _gain(graph, node, operand, ranges)) and own * later
+    return gains

@@ -1,0 +1,61 @@
+"""Inputs on which the float model is run, to learn how an error in a tensor reaches the next quantizer."""
+
+from enum import IntEnum
+from math import prod
+
+import numpy as np
+
+from c4ml.arith.arrays import Array, ceil_div
+from c4ml.graph import Graph
+from c4ml.primitives import Quantize
+
+_PROBED_ELEMENTS = 8192
+_FAINT_CODES = 8
+
+
+class Probe(IntEnum):
+    """A logarithm is hardest on quiet inputs and beside a strong tone, a power on loud ones, and a quotient on few."""
+
+    LOUD = 0  # uniform over the whole range
+    QUIET = 1  # over a 32nd of it
+    FAINT = 2  # over a few codes
+    CONSTANT = 3  # at either end of the range
+    MIXED = 4  # each sample of each input with its own loudness, level and share of zeros
+    TONAL = 5
+
+
+RANDOM_PROBES = slice(Probe.CONSTANT)
+
+
+def count_samples(graph: Graph) -> int:
+    """Of each kind of probe: enough for statistics on the smallest tensor, if the largest allows."""
+    sizes = [prod(graph.shapes[node.output]) for node in graph.nodes]
+    return 1 + min(ceil_div(_PROBED_ELEMENTS, min(sizes)), 16 * _PROBED_ELEMENTS // max(sizes) + 1, 255)
+
+
+def _codes(op: Quantize, shape: tuple[int, ...], random: np.random.Generator) -> list[Array]:
+    """For each kind of probe. The first axis of `shape` counts the samples."""
+    count, each = op.high - op.low + 1, (shape[0], *[1] * (len(shape) - 1))
+    zero = np.clip(op.bias, op.low, op.high)
+
+    def noise(share: Array | float) -> Array:
+        return zero + (random.uniform(op.low - 0.5, op.high + 0.5, shape) - zero) * share
+
+    steady = [noise(max(loudness, min(_FAINT_CODES / count, 1))) for loudness in (1.0, 2.0**-5, 0.0)]
+    constant = np.resize([op.low, op.high], each) + np.zeros(shape)
+    level = random.uniform(op.low - zero.max(), op.high - zero.min(), each) * (random.random(each) < 0.25)
+    present = random.random(shape) < np.minimum(4 / prod(shape[1:]) ** random.random(each), 1)
+    mixed = np.where(present, noise((2 / count) ** random.random(each)), zero) + level
+    time = np.arange(prod(shape[1:])).reshape(shape[1:])
+    wave = np.cos(np.pi * (random.uniform(0.02, 0.98, each) * time + 2 * random.random(each)))
+    return [*steady, constant, mixed, (op.low + op.high) / 2 + wave * (count - 1) / 2 * random.uniform(0.5, 1, each)]
+
+
+def probe_inputs(graph: Graph, samples: int) -> dict[str, Array]:
+    """For each input, `samples` of each kind in turn."""
+    random, inputs = np.random.default_rng(0), {}
+    for node in graph.nodes:
+        if node.inputs[0] in graph.inputs and isinstance(op := node.op, Quantize):
+            codes = np.concatenate(_codes(op, (samples, *graph.shapes[node.output]), random))
+            inputs[node.inputs[0]] = (np.round(codes) - op.bias) / op.gain
+    return inputs

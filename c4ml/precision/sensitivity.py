@@ -1,0 +1,161 @@
+"""Nudge a tensor of the float model, and see by how many steps the next quantizer's input moves."""
+
+from collections.abc import Hashable
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from c4ml.arith.arrays import Array
+from c4ml.arith.functions import ROUNDINGS
+from c4ml.arith.intervals import Bounds, hull
+from c4ml.graph import Graph, Node
+from c4ml.precision.probes import Probe, count_samples, probe_inputs
+from c4ml.precision.stretches import End, Stretches, applies, decides
+from c4ml.primitives import Affine, Fourier, Matrix, Move, Quantize, Reduce, Reshape, Slide
+
+OUTPUT_BITS = 16  # of an output that has no quantizer
+_FLOAT32_ERROR = 2.0**-24
+_MOST_FLOAT32_STEPS = 0.25  # an element that float32's own error moves further asks nothing of the hardware
+
+
+def span(values: Array) -> float:
+    finite = values[np.isfinite(values)]
+    return float(np.ptp(finite)) if finite.size and np.ptp(finite) else 1.0
+
+
+def _typical_size(values: Array) -> float:
+    """Unlike a span, it is not set by a rare value."""
+    sizes = np.abs(values[np.isfinite(values) & (values != 0)])
+    return float(np.median(sizes)) if sizes.size else 1.0
+
+
+def _counted(errors: Array, probe: Probe, steep: bool) -> float:
+    """The RMS that [samples, elements] count as. Random inputs are held to their own, and any input to one step."""
+    if not (shown := errors[errors > 0]).size:
+        return 0.0
+    typical = shown.mean() * np.sqrt(np.pi / 2) * (probe < Probe.CONSTANT)
+    if steep or probe < Probe.CONSTANT:
+        return max(typical, np.quantile(shown, 0.998) / 6)
+    if probe == Probe.CONSTANT:  # every element counts, such as the one bin that it fills
+        return float(np.sqrt(np.mean(errors**2, axis=0)).max()) / 2.5
+    return float(shown.max()) / 8
+
+
+@dataclass(frozen=True)
+class _Judge:
+    """Counts the errors at one end of a stretch, in steps."""
+
+    values: Array
+    limits: Bounds  # at which its quantizer saturates
+    steps_per_unit: Array  # zero for an element that asks nothing
+    share_past_limits: Array  # of an error that counts although the element saturates
+    span: float
+
+    def __call__(self, moved: Array) -> Array:
+        errors = np.minimum(np.abs(np.clip(moved, *self.limits) - np.clip(self.values, *self.limits)), self.span)
+        if self.share_past_limits.any():
+            errors = np.fmax(errors, np.abs(moved - self.values) * self.share_past_limits)
+        return np.where(np.isfinite(self.values) & (errors > 0), errors * self.steps_per_unit, 0)
+
+
+class Sensitivity:
+    def __init__(self, graph: Graph, stretches: Stretches) -> None:
+        self.graph, self.stretches, self.samples = graph, stretches, count_samples(graph)
+        self._judges: dict[Hashable, _Judge] = {}
+        self._normal = np.empty(0)
+
+    @cached_property
+    def values(self) -> dict[str, Array]:
+        with np.errstate(all="ignore"):
+            return self.graph.evaluate(probe_inputs(self.graph, self.samples))
+
+    def rms(self, tensor: str) -> Array:
+        """For each kind of probe."""
+        values = self.values[tensor].reshape(len(Probe), -1)
+        return np.sqrt(np.mean(np.where(np.isfinite(values), np.minimum(np.abs(values), 1e150), 0) ** 2, axis=1))
+
+    def _noise(self, shape: tuple[int, ...]) -> Array:
+        if (size := int(np.prod(shape))) > len(self._normal):
+            self._normal = np.random.default_rng(1).standard_normal(size)
+        return self._normal[:size].reshape(shape)
+
+    def _float32_error(self, node: Node, inputs: list[Array], result: Array) -> Array:
+        """What a node's own roundings are in proportion to."""
+        match op := node.op:
+            case Move() | Reshape() | Slide() | Reduce(function="max"):
+                return np.zeros(())
+            case Affine() if decides(self.stretches.producers[node.inputs[0]]):
+                return np.zeros(())
+            case Matrix():
+                return Matrix(weights=np.abs(op.weights)).evaluate(np.abs(inputs[0]))
+            case Reduce():
+                return op.evaluate(np.abs(inputs[0]))
+            case Fourier():
+                return np.sqrt(np.mean(result**2, axis=(-2, -1), keepdims=True))
+        return np.abs(result)
+
+    @cached_property
+    def _as_float32(self) -> dict[str, Array]:
+        """The tensors with errors of the size that float32 makes, which no decision passes on."""
+        moved, random = dict[str, Array](), np.random.default_rng(2)
+        for node in (node for node in self.graph.nodes if not decides(node)):
+            inputs = [moved.get(name, self.values[name]) for name in node.inputs]
+            result = node.op.evaluate(*inputs)
+            errors = np.nan_to_num(self._float32_error(node, inputs, result), posinf=0) * _FLOAT32_ERROR
+            moved[node.output] = result + errors * random.choice([-1, 1], result.shape) if errors.any() else result
+        return moved
+
+    def _steps_per_unit(self, end: End) -> Array:
+        values, op = self.values[end.tensor], end.reader and end.reader.op
+        if isinstance(op, Quantize):
+            positions = values * op.gain + op.bias
+            finest = min(1.0, span(positions) / 16)
+            if op.rounding == "SIGN":  # whose step is arbitrary
+                finest = min(finest, _typical_size(values * op.gain + (op.bias - 0.5)) / 2)
+            return np.abs(op.gain) / finest
+        if op and applies(op, *ROUNDINGS):
+            return np.ones(())
+        step = span(values) / 2**OUTPUT_BITS
+        return np.array(1 / (min(step, _typical_size(values) / 2**9) if op else step))
+
+    def _new_judge(self, end: End, steep: bool) -> _Judge:
+        values, op, weight = self.values[end.tensor], end.reader and end.reader.op, self._steps_per_unit(end)
+        limits, past_limits = (np.array(-np.inf), np.array(np.inf)), np.zeros(())
+        if isinstance(op, Quantize):
+            limits = hull((limit - op.bias) / op.gain for limit in (op.low - 0.5, op.high + 0.5))
+            limited = np.clip(values, *limits)
+            # A power that saturates is counted as if it were that of a weaker tone, which just does not.
+            past_limits = np.where(limited == values, 0, np.sqrt(np.abs(limited / values))) * (not steep)
+        if steep:
+            doubt = np.abs(self._as_float32.get(end.tensor, values) - values) * weight
+            weight = weight * ~((doubt >= _MOST_FLOAT32_STEPS) & (values == np.clip(values, *limits)))
+        return _Judge(values, limits, weight, past_limits, span(values))
+
+    def _errors(self, end: End, moved: Array, steep: bool) -> Array:
+        """[probes, samples, elements], in steps."""
+        if (key := (end.tensor, end.reader and end.reader.output, steep)) not in self._judges:
+            self._judges[key] = self._new_judge(end, steep)
+        return self._judges[key](moved).reshape(len(Probe), self.samples, -1)
+
+    def moved(self, nodes: list[Node], changed: dict[str, Array]) -> dict[str, Array]:
+        """The tensors of a stretch, with some given other values."""
+        for node in (node for node in nodes if not decides(node)):
+            changed[node.output] = node.op.evaluate(*(changed.get(name, self.values[name]) for name in node.inputs))
+        return changed
+
+    @np.errstate(all="ignore")
+    def steps(self, tensor: str, sizes: Array, relative: bool) -> Array:
+        """For each kind of probe, the RMS error at the worst end if every source of noise did as much as this one.
+
+        The tensor gets noise with an RMS of `sizes`, or of that share of each value. Zero stays exactly zero.
+        """
+        values, nodes, steep = self.values[tensor], self.stretches.nodes(tensor), tensor in self.stretches.steep
+        scales = np.repeat(sizes, self.samples).reshape(-1, *[1] * (values.ndim - 1))
+        noise = scales * self._noise(values.shape) * (np.abs(values) if relative else values != 0)
+        moved, worst = self.moved(nodes, {tensor: values + noise}), np.zeros(len(Probe))
+        for end in self.stretches.ends(tensor, nodes):
+            errors = self._errors(end, moved[end.tensor], steep)
+            counted = np.array([_counted(errors[probe], probe, steep) for probe in Probe])
+            worst = np.maximum(worst, counted * np.sqrt(self.stretches.count_sources(end.tensor)))
+        return worst

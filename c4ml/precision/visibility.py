@@ -1,0 +1,112 @@
+"""The range of each tensor that anything can see. A value beyond it may saturate, and no result changes.
+
+So a rare value such as 1 / 1e-12, or a mask of -inf, need not set the width of a stream.
+"""
+
+from collections.abc import Mapping
+
+import numpy as np
+
+from c4ml.arith.arrays import Array
+from c4ml.arith.intervals import Bounds, hull
+from c4ml.graph import Graph, Node
+from c4ml.precision.ranges import UNLIMITED, Limits
+from c4ml.primitives import Affine, CountThresholds, Matrix, Move, Pointwise, Quantize, Reduce, Reshape, Slide
+
+_MARGIN = 2.0**-8  # of a limit, so that a value which stops there is still clearly beyond it
+_SIZES = 2.0 ** np.arange(-100, 128, 0.25)
+_TRIALS = np.concatenate([-_SIZES[::-1], _SIZES])
+
+
+def _widened(low: float, high: float) -> Limits:
+    margin = _MARGIN * min(max(abs(low), abs(high)), high - low)
+    return low - min(margin, _MARGIN * abs(low) or margin), high + min(margin, _MARGIN * abs(high) or margin)
+
+
+def _before_line(gain: Array, bias: Array, seen: Limits) -> Limits:
+    gain, bias = np.broadcast_arrays(gain, bias)
+    if not (live := (gain != 0) & np.isfinite(bias)).any():
+        return 0.0, 0.0
+    low, high = hull((limit - bias[live]) / gain[live] for limit in seen)
+    return _widened(float(low.min()), float(high.max()))
+
+
+def _before_sum(seen: Limits, others: Limits) -> Limits:
+    return _widened(float(np.fmax(seen[0] - others[1], -np.inf)), float(np.fmin(seen[1] - others[0], np.inf)))
+
+
+def _before_function(op: Pointwise, seen: Limits, proven: Limits) -> Limits:
+    """Cut each end of the range over which the function, as far as it is seen, does not change."""
+    constant: list[Bounds] = [(op.constant.min(), op.constant.max())] if op.constant.size else []
+    trials = np.clip(_TRIALS, *proven)
+
+    def is_level(low: Array, high: Array) -> Array:
+        least, most = op.definition.bounds((low, high), *constant)
+        return np.clip(least, *seen) == np.clip(most, *seen)
+
+    low = trials[is_level(np.array(proven[0]), trials)].max(initial=proven[0])
+    high = trials[is_level(trials, np.array(proven[1]))].min(initial=proven[1])
+    return min(low, high), max(low, high)
+
+
+def _before_pointwise(op: Pointwise, operand: int, seen: Limits, proven: list[Limits]) -> Limits:
+    other = (op.constant.min(), op.constant.max()) if op.constant.size else proven[-1 - operand]
+    reach, nearest = max(map(abs, seen)), max(other[0], -other[1], 0)
+    match op.function:
+        case "select":
+            return seen if operand else UNLIMITED
+        case "max":
+            return max(seen[0], min(other[0], seen[1])), seen[1]
+        case "min":
+            return seen[0], min(seen[1], max(other[1], seen[0]))
+        case "add":
+            return _before_sum(seen, other)
+        case "mul":
+            return _widened(-reach / nearest, reach / nearest) if nearest else UNLIMITED
+        case "div":
+            return UNLIMITED
+    return _before_function(op, seen, proven[0])
+
+
+def _before(node: Node, operand: int, seen: Limits, proven: list[Limits], length: int) -> Limits:
+    """What a node sees of an operand, if `seen` is what is seen of its result. `length` is of the last axis."""
+    match op := node.op:
+        case Quantize():
+            return _before_line(op.gain, op.bias, (op.low - 1, op.high + 1))
+        case CountThresholds():
+            return _before_sum((op.thresholds.min(), op.thresholds.max()), (-(2.0**-100), 2.0**-100))
+        case Affine():
+            return _before_line(op.gain, op.bias, seen)
+        case Pointwise():
+            return _before_pointwise(op, operand, seen, proven)
+        case Move() | Reshape() | Slide() | Reduce(function="max"):
+            return seen
+        case Reduce(function="sum"):
+            return _before_sum(seen, ((length - 1) * proven[0][0], (length - 1) * proven[0][1]))
+        case Matrix() if proven[0][0] >= 0 and op.weights.min() >= 0 and op.weights.any():
+            return -np.inf, max(seen[1], 0) / op.weights[op.weights > 0].min()
+    return UNLIMITED
+
+
+@np.errstate(all="ignore")
+def seen_ranges(graph: Graph, proven: Mapping[str, Limits]) -> dict[str, Limits]:
+    """For each tensor, the values that its readers tell apart, whether or not it can take them."""
+    visible = {name: UNLIMITED for name in (*graph.outputs, *graph.quantized) if name in proven}
+    for node in reversed(graph.nodes):
+        seen, ranges = visible[node.output], [proven[name] for name in node.inputs]
+        for operand, name in enumerate(node.inputs):
+            low, high = _before(node, operand, seen, ranges, (1, *graph.shapes[name])[-1])
+            low, high = np.fmax(low, -np.inf), np.fmin(high, np.inf)
+            earlier = visible.get(name, (low, high))
+            visible[name] = min(low, earlier[0]), max(high, earlier[1])
+    return visible
+
+
+def within(inner: Limits, outer: Limits) -> Limits:
+    low, high = np.clip(inner, *outer)
+    return float(low), float(high)
+
+
+def visible_ranges(graph: Graph, proven: Mapping[str, Limits]) -> dict[str, Limits]:
+    """Each lies within the tensor's proven range, so any number of tensors may saturate at once."""
+    return {name: within(seen, proven[name]) for name, seen in seen_ranges(graph, proven).items()}
