@@ -36,7 +36,7 @@ class HostPort:
     def numbers(self, given: ArrayLike) -> Array:
         try:
             values = np.asarray(given.detach().cpu() if hasattr(given, "detach") else given)
-            if values.dtype.kind == "c" and self.shape[-1] == 2:
+            if values.dtype.kind == "c" and self.shape[-1:] == (2,):
                 values = np.stack([values.real, values.imag], axis=-1)
             values = values.astype(float, casting="same_kind")
         except (TypeError, ValueError):
@@ -48,7 +48,7 @@ class HostPort:
     def samples(self, given: ArrayLike) -> tuple[Array, tuple[bool, bool]]:
         """[samples, *shape], and whether the caller wrote the axis of samples and the model's batch axis."""
         values = self.numbers(given)
-        bare = self.shape[1:] if self.shape[0] == 1 else self.shape
+        bare = self.shape[1:] if self.shape[:1] == (1,) else self.shape
         for form in ((True, True), (True, False), (False, bare == self.shape)):
             if values.ndim >= form[0] and values.shape[form[0] :] == (self.shape if form[1] else bare) and values.size:
                 return values.reshape(-1, *self.shape), form

@@ -54,6 +54,11 @@ def _print_real_time(manifest: dict[str, Any]) -> None:
         line(f"{rates}, the latency from the last sample is {manifest['latency_us']:.6g} microseconds{early}.")
 
 
+def _stretch_end(stretch: dict[str, Any]) -> str:
+    bound = None if stretch["exact"] else stretch.get("error_bound")
+    return stretch["node"] + (f" (proven within {bound:g} steps)" if bound else "")
+
+
 def print_design(manifest: dict[str, Any]) -> None:
     counts = {"cycles": "cycles", "multipliers": "multipliers", "DSPs": "dsps", "LUTs": "luts", "RAMs": "rams"}
     blocks = manifest["blocks"]
@@ -71,7 +76,7 @@ def print_design(manifest: dict[str, Any]) -> None:
     table(["block", "node", "format", "folding", *counts], [*rows, totals], list(counts))
     line("LUTs and RAMs are estimates; `c4ml synth` measures them.")
     for exact, stretches in groupby(manifest["stretches"], key=lambda stretch: stretch["exact"]):
-        nodes = ", ".join(stretch["node"] for stretch in stretches)
+        nodes = ", ".join(map(_stretch_end, stretches))
         line(f"{'Exact' if exact else 'Approximate'} up to: {nodes}")
     for note in manifest["notes"]:
         line(f"{'Warning' if note in manifest.get('warnings', []) else 'Note'}: {note}")

@@ -77,6 +77,12 @@ def interface_of(graph: Graph) -> dict[str, Any]:
     }
 
 
+def _stretch(end: Checkpoint, origin: str) -> dict[str, Any]:
+    """A bound of a step or more says less than the noise budget does, and is left out."""
+    bound = float(f"{end.error * 1.005:.3g}") if end.error < 1 else None
+    return {"tensor": end.tensor, "node": origin, "exact": end.accuracy < Accuracy.APPROXIMATE, "error_bound": bound}
+
+
 def make_manifest(graph: Graph, window: Graph, top: str, target: str, sources: list[str]) -> dict[str, Any]:
     network = Network(graph)
     return {
@@ -89,10 +95,6 @@ def make_manifest(graph: Graph, window: Graph, top: str, target: str, sources: l
         **({"window_interval_cycles": window.interval} if graph.time_axes else {}),
         "target": target,
         "blocks": [_block(name, network.nodes[name].origin, block, target) for name, block in network.blocks.items()],
-        "stretches": [
-            {"tensor": node.op.tensor, "node": node.origin, "exact": node.op.accuracy < Accuracy.APPROXIMATE}
-            for node in window.nodes
-            if isinstance(node.op, Checkpoint)
-        ],
+        "stretches": [_stretch(node.op, node.origin) for node in window.nodes if isinstance(node.op, Checkpoint)],
         "notes": graph.notes,
     }

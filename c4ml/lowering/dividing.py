@@ -11,7 +11,7 @@ from c4ml.blocks.divide import Divide
 from c4ml.lowering.arranging import side_by_side
 from c4ml.lowering.netlist import Netlist
 from c4ml.lowering.requantizing import without_unused
-from c4ml.lowering.rescaling import Allowance, narrowed, without_offset
+from c4ml.lowering.rescaling import Allowance, as_operand, without_offset
 from c4ml.lowering.view import Stream, View, linear
 
 _EXACT_OPERAND_BITS = 32
@@ -63,4 +63,4 @@ def reciprocal(netlist: Netlist, view: View, tensor: str) -> View:
 
 
 def _operand(netlist: Netlist, view: View) -> View:
-    return without_offset(netlist, narrowed(netlist, view, _EXACT_OPERAND_BITS)).of_tensor(view.tensor)
+    return without_offset(netlist, as_operand(netlist, view, _EXACT_OPERAND_BITS)).of_tensor(view.tensor)

@@ -11,11 +11,20 @@ from c4ml.blocks.combine import Combine
 from c4ml.lowering.arranging import side_by_side
 from c4ml.lowering.netlist import Netlist, format_of
 from c4ml.lowering.requantizing import without_unused
-from c4ml.lowering.rescaling import Allowance, largest_code, minor_step, narrowed, on_grid, without_offset
+from c4ml.lowering.rescaling import (
+    Allowance,
+    as_operand,
+    largest_code,
+    minor_step,
+    narrowed,
+    on_grid,
+    reach,
+    without_offset,
+)
 from c4ml.lowering.view import Stream, View, linear
 
 _EXACT_FACTOR_BITS = 31  # the product of two such fits a stream
-_EXACT_TERM_BITS = 56
+_EXACT_TERM_BITS = 40
 
 
 def stacked(a: View, b: View) -> tuple[Array, Array, Array]:
@@ -59,8 +68,9 @@ def _grid_for_sum(netlist: Netlist, a: View, b: View, allowance: Allowance) -> G
 
 
 def _prepared(netlist: Netlist, a: View, b: View) -> tuple[View, View]:
-    """Terms are narrowed only when they come near to filling a stream, since an adder costs little."""
-    a, b = (narrowed(netlist, v, 0) if v.stream.format.bits > _EXACT_TERM_BITS else v for v in (a, b))
+    """An adder costs little, so a term is narrowed only if it dwarfs the other's step, or its own."""
+    finest = min(np.abs(view.scale).min(where=view.scale != 0, initial=np.inf) for view in (a, b))
+    a, b = (narrowed(netlist, view) if reach(view) > finest * 2**_EXACT_TERM_BITS else view for view in (a, b))
     return side_by_side(netlist, a, b)
 
 
@@ -103,7 +113,7 @@ def _product(netlist: Netlist, function: str, factors: list[View], tensor: str) 
 
 def multiply(netlist: Netlist, a: View, b: View, tensor: str) -> View:
     spare = max(_EXACT_FACTOR_BITS - min(a.stream.format.bits, b.stream.format.bits), 0)
-    a, b = side_by_side(netlist, *(narrowed(netlist, view, _EXACT_FACTOR_BITS + spare) for view in (a, b)))
+    a, b = side_by_side(netlist, *(as_operand(netlist, view, _EXACT_FACTOR_BITS + spare) for view in (a, b)))
     factors = sorted((without_offset(netlist, view) for view in (a, b)), key=lambda view: not _is_bit(view))
     return _product(netlist, "gate" if _is_bit(factors[0]) else "mul", factors, tensor)
 
@@ -114,5 +124,5 @@ def _is_bit(view: View) -> bool:
 
 def square(netlist: Netlist, view: View, tensor: str) -> View:
     view = without_unused(netlist, view)
-    view = narrowed(netlist, view, _EXACT_FACTOR_BITS) if view.stream.format.bits > _EXACT_FACTOR_BITS else view
+    view = narrowed(netlist, view) if view.stream.format.bits > _EXACT_FACTOR_BITS else view
     return replace(_product(netlist, "square", [without_offset(netlist, view)], tensor), constant=view.constant)

@@ -14,7 +14,7 @@ from c4ml.blocks.dense import Dense
 from c4ml.errors import UnsupportedError
 from c4ml.lowering.netlist import Netlist, format_of
 from c4ml.lowering.registry import lowers
-from c4ml.lowering.rescaling import Allowance, largest_code, narrowed, on_one_unit
+from c4ml.lowering.rescaling import Allowance, as_operand, largest_code, on_one_unit
 from c4ml.lowering.settling import arranged, settle
 from c4ml.lowering.view import View, linear, rows_by_arrival
 from c4ml.precision.probes import RANDOM_PROBES
@@ -87,7 +87,7 @@ def _in_rows(netlist: Netlist, view: View, weights: Array) -> tuple[View, Array,
     # Functions wait until after any reordering, since a square is twice as wide to store.
     view = settle(netlist, arranged(netlist, view, elements))
     exact_bits = MAX_CODE_BITS if view.accuracy == Accuracy.EXACT else _FLOAT32_CODE_BITS
-    return narrowed(netlist, view, exact_bits), rows, inputs
+    return as_operand(netlist, view, exact_bits), rows, inputs
 
 
 def _split_scale(netlist: Netlist, view: View, weights: Array) -> tuple[View, Array, Array]:

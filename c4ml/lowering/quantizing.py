@@ -15,11 +15,12 @@ from c4ml.blocks.checkpoint import Accuracy
 from c4ml.lowering.curves import approximated, find_domain, on_domain
 from c4ml.lowering.netlist import Netlist
 from c4ml.lowering.requantizing import find_channels, requantize, try_requantize
-from c4ml.lowering.settling import settle
+from c4ml.lowering.settling import normalises, settle
 from c4ml.lowering.view import View
 from c4ml.precision.budget import EXACT_STEPS
 
 _SLACK = 2.0**-8  # steps: what a circuit may add where it need not be exact
+_CURVE_SLACK = 2.0**-5  # the same at worst, where segments stand for a curve; about 1 % of the codes then differ
 _FEW_STEPS = 2048  # over all channels, which are simply listed
 _MOST_EXACT_STEPS = 4096  # of a curve that is still built exactly
 _MOST_FINE_STEPS = 1024  # of a curve that is worth interpolating to float32's precision
@@ -47,7 +48,8 @@ def _by_interpolation(
     return requantize(netlist, close, close.value, quantizer, error / 4 * close.is_noisy, relabel=True)
 
 
-def _curved(netlist: Netlist, view: View, position: Scaled, quantizer: Quantizer, slack: float) -> View | None:
+def _curved(netlist: Netlist, view: View, gain: Array, bias: Array, quantizer: Quantizer, slack: float) -> View | None:
+    position = view.value.scaled(gain, bias)
     steps = find_channels(view, position, quantizer).curve.step_counts
     listed = partial(try_requantize, netlist, view, position, quantizer, relabel=True)
     if steps.sum() <= _FEW_STEPS:
@@ -57,19 +59,22 @@ def _curved(netlist: Netlist, view: View, position: Scaled, quantizer: Quantizer
         ways += [partial(_by_shared_steps, netlist, view, position, quantizer)] * (len(steps) > 1)
         ways += [partial(listed, most_steps=4 * _MOST_EXACT_STEPS)]
     if view.is_noisy or not exact:
-        ways += [partial(_by_interpolation, netlist, view, position, quantizer, slack)]
+        ways += [partial(_by_interpolation, netlist, view, position, quantizer, max(slack, _CURVE_SLACK))]
+        ways += [partial(_after_settling, netlist, view, gain, bias, quantizer, slack)] * any(
+            map(normalises, position.terms)
+        )
     elif steps.max() <= _MOST_FINE_STEPS and position.gain.size > 1:
         ways += [partial(_by_interpolation, netlist, view, position, quantizer, _FINE_STEPS)]
     return netlist.cheapest(ways) or (listed() if exact else None)
 
 
-def _straight(netlist: Netlist, view: View, position: Scaled, quantizer: Quantizer, slack: float) -> View:
-    moved = 0.0
+def _after_settling(netlist: Netlist, view: View, gain: Array, bias: Array, quantizer: Quantizer, slack: float) -> View:
+    view = settle(netlist, view)
+    position, moved = view.value.scaled(gain, bias), 0.0
     if view.is_noisy and quantizer.rounding in ("FLOOR", "CEIL"):
         # Noisy codes land on an edge far more often than real values do, and sending them all one way would be a bias.
         # They go to the even code instead. The value zero is made even first, so that it keeps its code.
-        zero = position.bias - view.value.bias * position.gain / np.where(view.value.gain == 0, 1, view.value.gain)
-        moved = np.round(zero.flat[0]) % 2
+        moved = np.round(bias.flat[0]) % 2
         position = position.scaled(bias=ROUNDINGS[quantizer.rounding.lower()] - moved)
         quantizer = Quantizer(quantizer.low - moved, quantizer.high - moved)
     codes = requantize(netlist, view, position, quantizer, slack * view.is_noisy, relabel=True)
@@ -85,13 +90,11 @@ def quantized(
     """
     position, codes = view.value.scaled(gain, bias), None
     if "smooth" in position.kinds:
-        codes = _curved(netlist, view, position, quantizer, slack)
+        codes = _curved(netlist, view, gain, bias, quantizer, slack)
     elif not view.is_linear:
         loose = view.is_noisy and position.piecewise_linear and quantizer.rounding not in ("FLOOR", "CEIL")
         codes = try_requantize(netlist, view, position, quantizer, slack * loose, relabel=True)
-    if codes is None:
-        view = settle(netlist, view)
-        codes = _straight(netlist, view, view.value.scaled(gain, bias), quantizer, slack)
+    codes = codes or _after_settling(netlist, view, gain, bias, quantizer, slack)
     if codes.accuracy == Accuracy.APPROXIMATE and quantizer.rounding == "UP":  # which jumps from -1 to 1
         return codes.at_best(Accuracy.STEEP)
     if codes.accuracy == Accuracy.STEEP and codes.code_error < 1 and quantizer.rounding != "UP":

@@ -34,7 +34,7 @@ def _reduce_rows(netlist: Netlist, function: str, view: View) -> View:
     elements = (rows[:, None] * length + within).reshape(-1, inner, length).swapaxes(1, 2).ravel()
     view = settle(netlist, view)
     if view.stream.format.bits + length.bit_length() >= MAX_CODE_BITS:
-        view = narrowed(netlist, view, 0)
+        view = narrowed(netlist, view)
     # The error of a choice is judged at its input.
     allowance = Allowance(
         netlist, view.tensor if choosing else netlist.node.output, view, gain=1 if function != "sum" else length

@@ -6,6 +6,7 @@ import numpy as np
 
 from c4ml.arith.arrays import Array
 from c4ml.arith.expression import Expression
+from c4ml.arith.functions import add
 from c4ml.arith.grid import Grid, common_grid, zero_codes
 from c4ml.arith.lattice import power_of_two_below
 from c4ml.arith.rounding import Quantizer
@@ -102,6 +103,11 @@ def minor_step(noise: float) -> float:
     return power_of_two_below(_MINOR_SHARE * np.sqrt(12) * noise)
 
 
+def reach(view: View) -> float:
+    """The greatest magnitude that its codes add to its offset."""
+    return float(np.max(np.abs(view.scale) * largest_code(view)))
+
+
 def _visible_codes(netlist: Netlist, view: View) -> tuple[float, float]:
     """The codes beyond which nothing sees a difference, if those of the stream reach much further."""
     with np.errstate(all="ignore"):
@@ -111,38 +117,56 @@ def _visible_codes(netlist: Netlist, view: View) -> tuple[float, float]:
     return (low, high) if max(-low, high) * _WORTH_SATURATING < codes.magnitude else (-np.inf, np.inf)
 
 
-def _narrowed(netlist: Netlist, view: View) -> View:
-    budget, tensor, allowance = netlist.budget, view.tensor, Allowance(netlist, view.tensor, view)
+def _with_visible_scale(netlist: Netlist, view: View) -> View:
+    """Where one code's step already leaves the visible range, a smaller step that still does is as good."""
+    beyond = 4 * max(map(abs, netlist.budget.visible[view.tensor]))
+    if not np.any(vast := np.abs(view.scale) > 2 * beyond) or not beyond:
+        return view
+    nearest = np.round(-view.offset / np.where(vast, view.scale, np.inf))  # the one code that can be seen
+    seen = np.clip(add(view.scale * nearest, view.offset), -beyond / 2, beyond / 2)
+    scale = np.where(vast, np.sign(view.scale) * 2 * power_of_two_below(beyond), view.scale)
+    offset = np.where(vast, seen - scale * nearest, view.offset)
+    return replace(view, value=linear(scale, offset)).of_tensor(view.tensor)
+
+
+def _dropped_codes(netlist: Netlist, view: View, bits: float, exact: bool) -> float:
+    """The power of two by which codes of so many bits can be divided unseen."""
+    budget, tensor = netlist.budget, view.tensor
+    if bits <= _LEAST_NARROWED_BITS + 1 or not view.scale.any():
+        return 1.0
     if view.is_noisy:  # small powers all round down, so ahead of a logarithm their errors add up
         step = minor_step(budget.noise(tensor)) / (4 if budget.is_steep(tensor) else 1)
     else:
-        step = budget.tolerance(tensor, allowance.is_exact)
+        step = budget.tolerance(tensor, exact)
+    dropped = min(power_of_two_below(step / np.abs(view.scale).max()), 2.0 ** (bits - _LEAST_NARROWED_BITS))
+    return dropped if dropped > 2 else 1.0
+
+
+def _narrowed(netlist: Netlist, given: View) -> View:
+    view, exact = _with_visible_scale(netlist, given), Allowance(netlist, given.tensor, given).is_exact
     low, high = _visible_codes(netlist, view)
     bits = min(view.stream.format.bits, np.ceil(np.log2(high - min(low, 0) + 1)))
-    dropped = min(
-        power_of_two_below(step / max(np.abs(view.scale).max(), 2.0**-1000)), 2.0**bits / 2**_LEAST_NARROWED_BITS
-    )
-    if (dropped := dropped if dropped > 2 else 1.0) == 1 and np.isinf(high):
-        return view
+    if (dropped := _dropped_codes(netlist, view, bits, exact)) == 1:
+        codes = view if np.isinf(high) else requantize(netlist, view, linear(), Quantizer(low, high))
+        return replace(codes, value=view.value)
     # The code of zero moves to zero, so that it stays exact.
-    zero = zero_codes(view.scale, view.offset, largest_code(view)) * (dropped > 1)
+    zero = zero_codes(view.scale, view.offset, largest_code(view))
     limits = Quantizer(np.floor((low - zero.max()) / dropped), np.ceil((high - zero.min()) / dropped))
-    codes = requantize(netlist, view, linear(1 / dropped, -zero / dropped), limits, 0.5 * (dropped > 1))
-    codes = replace(
-        codes, value=view.value.scaled() if dropped == 1 else linear(view.scale * dropped, view.offset * (zero == 0))
-    )
-    return (
-        replace(codes, code_error=codes.code_error + 0.5).rounded(allowance.is_exact) if dropped > 1 else codes
-    ).of_tensor(tensor)
+    codes = requantize(netlist, view, linear(1 / dropped, -zero / dropped), limits, slack=0.5)
+    value = linear(view.scale * dropped, view.offset * (zero == 0))
+    return replace(codes, value=value, code_error=codes.code_error + 0.5).rounded(exact).of_tensor(view.tensor)
 
 
-def narrowed(netlist: Netlist, view: View, exact_bits: int) -> View:
-    """A view without the low bits, and the high values, that the next quantizer could not see.
-
-    Codes that carry no noise are left alone up to a width of `exact_bits`.
-    """
-    if not view.tensor or view.stream.format.bits <= (_LEAST_NARROWED_BITS if view.is_noisy else exact_bits):
+def narrowed(netlist: Netlist, view: View) -> View:
+    """A view without the low bits, and the high values, that the next quantizer could not see."""
+    if not view.tensor:
         return view
     if view not in netlist.narrowed:
         netlist.narrowed[view] = _narrowed(netlist, view)
     return netlist.narrowed[view]
+
+
+def as_operand(netlist: Netlist, view: View, exact_bits: int) -> View:
+    """For a multiplier: `narrowed` if it is noisy and wider than a DSP, or if it is wider than `exact_bits`."""
+    most_bits = _LEAST_NARROWED_BITS if view.is_noisy else exact_bits
+    return narrowed(netlist, view) if view.stream.format.bits > most_bits else view

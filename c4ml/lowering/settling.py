@@ -96,7 +96,9 @@ def _closely(netlist: Netlist, view: View, term: Expression) -> View | None:
         # A power of two of the slope needs no multiplier.
         slope = np.nan_to_num(steepest(curve), posinf=1.0) or 1.0
         step = slope * power_of_two_below(error / slope)
-        if lines := _listed(netlist, view, term, step, limits, slack=0.25, most_steps=_MOST_LISTED):
+        # Nor is a clamp worth its logic unless it saves a bit.
+        loose = Quantizer(limits.low - abs(limits.low), limits.high + abs(limits.high))
+        if lines := _listed(netlist, view, term, step, loose, slack=0.25, most_steps=_MOST_LISTED):
             return _rounded(lines, allowance, 0.5)
         return _rounded(approximated(netlist, view, term, error, slope, limits), allowance)
     step = power_of_two_below(error)
@@ -104,11 +106,11 @@ def _closely(netlist: Netlist, view: View, term: Expression) -> View | None:
     ways: list[Callable[[], View | None]] = [lambda: _rounded(listed(most_steps=_MOST_LISTED), allowance, 0.5)]
     if not allowance.is_exact and np.sum(curve.high - curve.low) > _MOST_EXACT_CODES // 4:
         ways.append(lambda: _rounded(approximated(netlist, view, term, error, 1.0, limits), allowance))
-        if len(term.terms) <= _MOST_TERMS_TO_SPLIT and any(map(_normalises, term.terms)):
+        if len(term.terms) <= _MOST_TERMS_TO_SPLIT and any(map(normalises, term.terms)):
             ways.append(partial(_term_by_term, netlist, view, term))
     if (found := netlist.cheapest(ways)) or not _is_single(view, term):
         return found
-    if _normalises(term):
+    if normalises(term):
         return _term_by_term(netlist, view, term)
     return _rounded(listed(most_steps=MOST_STEPS), allowance, 0.5)
 
@@ -119,7 +121,8 @@ def _is_single(view: View, term: Expression) -> bool:
     return len(streams) < 2 and all(view.with_value(argument).is_linear for argument in streams)
 
 
-def _normalises(term: Expression) -> bool:
+def normalises(term: Expression) -> bool:
+    """Whether a term has hardware that works by the leading one, and so over any range."""
     return isinstance(term, Call) and term.function in (*STEEP_FUNCTIONS, "exp")
 
 
@@ -147,10 +150,20 @@ def _of_one_stream(netlist: Netlist, term: Call, view: View) -> View:
     return _power(netlist, view, exponent, term.tensor)
 
 
+def _on_grid_if_unseen(netlist: Netlist, branch: View | Array, other: View | Array, tensor: str) -> View | Array:
+    """A mask's constant only has to be out of sight. On the other branch's grid, it needs no multiplier."""
+    if isinstance(branch, View) or not isinstance(other, View) or not other.scale.all():
+        return branch
+    (low, high), step = netlist.budget.seen[tensor], np.abs(other.scale)
+    below, above = np.floor(branch / step) * step, np.ceil(branch / step) * step
+    return shrink(np.where(branch <= low, below, np.where(branch >= high, above, branch)))
+
+
 def _choice(netlist: Netlist, condition: View, branches: Sequence[View | Array], tensor: str) -> View:
     """The sum of the branches, each gated by its own side of the condition. So each keeps its scale and its zero."""
     if condition.has_constants:
         condition = in_order(netlist, condition, elements_in(axis_order(condition.where), condition.shape))
+    branches = [_on_grid_if_unseen(netlist, branch, other, tensor) for branch, other in (branches, branches[::-1])]
     terms = [
         joining.multiply(netlist, gate, branch, tensor) if isinstance(branch, View) else gate.scaled(branch)
         for gate, branch in zip((condition, condition.scaled(-1.0, 1.0)), branches, strict=True)
@@ -205,7 +218,7 @@ def _term_by_term(netlist: Netlist, view: View, formula: Expression) -> View:
             return first.scaled(term.gain, term.bias).of_tensor(term.tensor)
         if isinstance(term, Call) and any(isinstance(operand, View) for operand in operands[1:]):
             return of_streams(netlist, term.function, operands, term.tensor).of_tensor(term.tensor)
-        if isinstance(term, Call) and _normalises(term):
+        if isinstance(term, Call) and normalises(term):
             return _of_one_stream(netlist, term, first).of_tensor(term.tensor)
         single = first.with_value(replace(term, arguments=(first.value, *term.arguments[1:])))
         return settle(netlist, accuracy_after(netlist, getattr(term, "function", "round"), single, term.tensor))

@@ -1,5 +1,6 @@
 """Replace the vast constants of masks and padding, such as -inf, -1e9 and the lowest float, with ordinary ones."""
 
+from collections.abc import Mapping
 from dataclasses import replace
 
 import numpy as np
@@ -10,7 +11,7 @@ from c4ml.graph import Graph, Node
 from c4ml.passes.base import GraphPass
 from c4ml.precision.probes import count_samples, probe_inputs
 from c4ml.precision.ranges import Limits, proven_ranges
-from c4ml.precision.stretches import Stretches, applies
+from c4ml.precision.stretches import End, Stretches, applies
 from c4ml.precision.visibility import seen_ranges, within
 from c4ml.primitives import Affine, Move, Pointwise, Reduce, Reshape, Slide
 
@@ -89,29 +90,23 @@ class _Masks:
         """The graph with the tensor's vast values merely far from its others, if the probes show no difference."""
         inputs = probe_inputs(self.graph, count_samples(self.graph))
         values, ends = self.graph.evaluate(inputs), self.stretches.ends(tensor, self.stretches.nodes(tensor))
-        sizes = np.abs([values[tensor].ravel(), np.resize(self.proven[tensor], values[tensor].size)])
+        sizes = np.abs(np.append(values[tensor], self.proven[tensor]))
         ordinary = 2.0 ** np.ceil(np.log2(sizes[sizes < _VAST].max(initial=1.0)))
-        judged = [end.reader.output if end.reader else end.tensor for end in ends]
         for distance in ordinary * np.array(_DISTANCES):
             trial = _clamped(self.graph, tensor, (-distance, distance), self.proven[tensor])
             results = trial.evaluate(inputs)
-            # Where the model gives NaN or a vast value, the hardware saturates.
-            counts = {
-                name: ~np.isnan(values[end.tensor]).any(axis=-1, keepdims=True)
-                if end.reader and isinstance(end.reader.op, Reduce)
-                else ~np.isnan(values[end.tensor])
-                for name, end in zip(judged, ends, strict=True)
-            }
-            if all(
-                np.all(
-                    np.isclose(results[n], values[n], 1e-9, 1e-15)
-                    | ~counts[n].reshape(values[n].shape)
-                    | ~(np.abs(values[n]) < 1e38)
-                )
-                for n in judged
-            ):
+            if all(_agree(end, results, values) for end in ends):
                 return trial
         return None
+
+
+def _agree(end: End, results: Mapping[str, Array], model: Mapping[str, Array]) -> bool:
+    """Where the model gives NaN any result will do, and where it gives infinity the hardware saturates."""
+    name, undefined = end.reader.output if end.reader else end.tensor, np.isnan(model[end.tensor])
+    if undefined.shape != model[name].shape:  # a choice among a row
+        undefined = undefined.any(axis=-1)
+    same = np.isclose(results[name], model[name], rtol=1e-9, atol=1e-15)
+    return bool(np.all(same | undefined | np.isinf(model[name])))
 
 
 def _limited(node: Node, limits: Limits, given: Limits) -> Node:

@@ -13,7 +13,7 @@ from c4ml.precision.probes import Probe
 from c4ml.precision.ranges import Limits, proven_ranges
 from c4ml.precision.sensitivity import OUTPUT_BITS, Sensitivity, span
 from c4ml.precision.stretches import Stretches, applies
-from c4ml.precision.visibility import visible_ranges
+from c4ml.precision.visibility import seen_ranges, within
 from c4ml.primitives import Quantize
 
 EXACT_STEPS = 2.0**-17  # as much as float32 itself is wrong by at an 8-bit quantizer
@@ -37,8 +37,13 @@ class Budget:
         return proven_ranges(self.graph)
 
     @cached_property
+    def seen(self) -> dict[str, Limits]:
+        return seen_ranges(self.graph, self.proven)
+
+    @cached_property
     def visible(self) -> dict[str, Limits]:
-        return visible_ranges(self.graph, self.proven)
+        """What is seen of each proven range. Any number of tensors may saturate at these limits at once."""
+        return {name: within(seen, self.proven[name]) for name, seen in self.seen.items()}
 
     @cached_property
     def gains(self) -> dict[str, float]:

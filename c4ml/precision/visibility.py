@@ -105,8 +105,3 @@ def seen_ranges(graph: Graph, proven: Mapping[str, Limits]) -> dict[str, Limits]
 def within(inner: Limits, outer: Limits) -> Limits:
     low, high = np.clip(inner, *outer)
     return float(low), float(high)
-
-
-def visible_ranges(graph: Graph, proven: Mapping[str, Limits]) -> dict[str, Limits]:
-    """Each lies within the tensor's proven range, so any number of tensors may saturate at once."""
-    return {name: within(seen, proven[name]) for name, seen in seen_ranges(graph, proven).items()}

@@ -16,7 +16,7 @@ def _tones(port: InputPort, random: np.random.Generator) -> Iterator[Array]:
     shape, time = [port.shape[axis] for axis in port.order], np.arange(port.gives.size)
     yield np.cos(2 * np.pi * (time * random.uniform(0.02, 0.48) + random.random()))
     # Along the longest axis, with the channels a quarter turn apart, as the parts of a complex tone are.
-    inner = int(np.prod(shape[int(np.argmax(shape)) + 1 :]))
+    inner = int(np.prod(shape[int(np.argmax([*shape, 0])) + 1 :]))
     yield np.cos(2 * np.pi * (time // inner * random.uniform(0.02, 0.48) - time % inner / 4))
     yield np.cos(2 * np.pi * (time * random.uniform(0.02, 0.48))) / 8
     yield np.cos(2 * np.pi * (time + random.random()) / 16)  # on a bin of most FFTs
