@@ -321,7 +321,7 @@ def test_tensors_with_no_axes():
     design = c4ml.compile(net.model(y))
     inputs = random_inputs(design)
     assert design.predict(*inputs).shape == (6,)
-    assert design.predict(inputs[0][0], inputs[1][0]).shape == ()
+    assert design.predict(inputs[0][0, 0], inputs[1][0]).shape == ()
     assert np.array_equal(design.simulate(*inputs), design.predict(*inputs))
 
 

@@ -52,11 +52,13 @@ class _Masks:
 
     def is_mask(self, node: Node) -> bool:
         """Whether a node brings in vast values, other than by changing the unit of real data."""
-        if not (_is_vast(_constants(node)) and _is_vast(self.proven[node.output])):
+        if node.output in self.graph.quantized or not (
+            _is_vast(_constants(node)) and _is_vast(self.proven[node.output])
+        ):
             return False
         if not isinstance(op := node.op, Affine) or _is_vast(op.bias):
             return not _is_vast(self.proven[node.inputs[0]]) or not np.isfinite(_constants(node)).all()
-        return set(self.proven[node.inputs[0]]) <= {-1, 0, 1} and node.output not in self.graph.quantized
+        return set(self.proven[node.inputs[0]]) <= {-1, 0, 1}
 
     def only_loses_maxima(self, tensor: str) -> bool:
         """Whether the tensor's padding goes nowhere but into maxima that also have real elements."""

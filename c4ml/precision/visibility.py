@@ -91,7 +91,7 @@ def _before(node: Node, operand: int, seen: Limits, proven: list[Limits], length
 @np.errstate(all="ignore")
 def seen_ranges(graph: Graph, proven: Mapping[str, Limits]) -> dict[str, Limits]:
     """For each tensor, the values that its readers tell apart, whether or not it can take them."""
-    visible = {name: UNLIMITED for name in (*graph.outputs, *graph.quantized) if name in proven}
+    visible = dict.fromkeys(graph.outputs, UNLIMITED)
     for node in reversed(graph.nodes):
         seen, ranges = visible[node.output], [proven[name] for name in node.inputs]
         for operand, name in enumerate(node.inputs):
