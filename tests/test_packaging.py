@@ -24,9 +24,10 @@ def test_a_wheel_builds_and_verifies(tmp_path, monkeypatch):
     assert done.stdout == f"{tmp_path.resolve()}/installed/c4ml/hdl_templates True\n"
 
 
-def test_no_message_installs_c4ml_by_name():
+def test_no_message_or_page_installs_c4ml_by_name():
     """It is not on PyPI, so such a command finds nothing, or someone else's package."""
-    sources = (Path(__file__).parent.parent / "c4ml").rglob("*.py")
+    root = Path(__file__).parent.parent
+    sources = [*root.glob("c4ml/**/*.py"), *root.glob("examples/**/*.py"), *root.glob("docs/*.md"), root / "README.md"]
     assert not [path for path in sources if re.search(r"pip install \W?c4ml", path.read_text(encoding="utf-8"))]
 
 
