@@ -47,6 +47,7 @@ def read(path, content=None, shape=(1, 3)):
         '"1,5","-2","3"\n"4","0,5","-6,25"\n',
         CLEAN.replace(",", "\n"),
         EUROPEAN.replace(";", "\n"),
+        '2024-01-02\n""\nlevel\n' + CLEAN.replace(",", "\n") + '\n""\n',
     ],
 )
 def test_a_csv_file_gives_the_clean_files_values(tmp_path, content):
@@ -60,6 +61,13 @@ def test_a_csv_file_gives_the_clean_files_values(tmp_path, content):
         ("a,b,c\n", "it holds no numbers"),
         ("NA,2,3\n" + CLEAN, "line 1 holds 'NA'"),
         ("#DIV/0!,2,3\n" + CLEAN, "line 1 holds '#DIV/0!'"),
+        ("n/a\n1\n2\n3", "line 1 holds 'n/a'"),
+        ("#DIV/0!\n1\n2\n3", "line 1 holds '#DIV/0!'"),
+        ("(0.5)\n1\n2\n3", "line 1 holds '(0.5)'"),
+        ("\uff15\n1\n2\n3", "line 1 holds '\uff15'"),
+        ("NA,NA,NA\n" + CLEAN, "line 1 holds 'NA'"),
+        ('level\n""\n1\n2\n3', "line 2 holds an empty cell"),
+        ('1\n2\n""\n3', "line 3 holds an empty cell"),
         ("1,,3\n" + CLEAN, "line 1 holds an empty cell"),
         (CLEAN + "\n1,nan,3", "line 4 holds 'nan'"),
         (CLEAN + "Total,1,2", "line 3 holds 'Total'"),

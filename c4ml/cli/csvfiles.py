@@ -14,6 +14,8 @@ from c4ml.errors import C4mlError
 
 _NUMBER = re.compile(r"[-+]?((\d+[.,]?\d*|[.,]\d+)(e[-+]?\d+)?|nan|inf(inity)?)", re.IGNORECASE | re.ASCII)
 _THOUSANDS = re.compile(r"[-+]?[1-9]\d{0,2},\d{3}")
+# What stands in for a number and names no column: a gap, a spreadsheet's error, or a number in another notation.
+_FAULTY_NUMBER = re.compile(r"n/?a|null|none|#n/a|#[a-z/0]+[!?]|[-+(]?\d+(\W\d+)?[-)%]?", re.IGNORECASE)
 _DELIMITERS = ";\t|, "  # in a tie the earlier wins, so that 1,5;2,5 is two numbers
 _SNIFFED_LINES = 200
 
@@ -58,10 +60,12 @@ def _delimiter(lines: list[str], pairs_fit: bool) -> str:
 
 
 def _without_headings(rows: list[_Row], say: Callable[[str], None]) -> list[_Row]:
-    """A row of data with a faulty cell is no heading: it is as wide as the rest and holds a number."""
+    """A row of data with a faulty cell is no heading: it is as wide as the rest and holds a number, or only faults."""
     width = len(rows[-1].cells)
 
     def is_heading(row: _Row) -> bool:
+        if len(row.cells) == width and all(map(_FAULTY_NUMBER.fullmatch, row.cells)):
+            return False
         worded = not _NUMBER.fullmatch(row.cells[0]) and len(row.cells) < width and 2 * row.numbers <= len(row.cells)
         return not row.numbers or worded or row.cells == ["", *map(str, range(width - 1))]
 
@@ -102,12 +106,22 @@ def _check_cells(rows: list[_Row], delimiter: str) -> None:
         )
 
 
+def _check_gaps(lines: list[str], start: int, stop: int) -> None:
+    """In a single column, pandas writes a missing value as "". Skipping it would shift all the values after it."""
+    for index in range(start, stop):
+        if lines[index].strip() == '""':
+            raise C4mlError(f"line {index + 1} holds an empty cell. Correct or remove it.")
+
+
 def read_csv(content: bytes, pairs_fit: bool, say: Callable[[str], None]) -> Array:
     """[rows, columns]"""
     lines = list(io.StringIO(_decode(content), newline=None))
-    if not (rows := _rows(lines, delimiter := _delimiter(lines, pairs_fit))):
+    if not (all_rows := _rows(lines, delimiter := _delimiter(lines, pairs_fit))):
         raise C4mlError("it is empty. Save the data again.")
-    _check_cells(rows := _without_headings(rows, say), delimiter)
+    _check_cells(rows := _without_headings(all_rows, say), delimiter)
+    if len(rows[0].cells) == 1:
+        last_heading = max((row.line for row in all_rows if row.line < rows[0].line), default=0)
+        _check_gaps(lines, last_heading, rows[-1].line)
     if len(rows[0].cells) == 1 and any("," in row.cells[0] for row in rows):
         say("took its commas for decimal commas.")
     return np.array([[float(cell.replace(",", ".")) for cell in row.cells] for row in rows])
