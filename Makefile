@@ -11,7 +11,8 @@ FUZZ_MUTANTS ?= 4000
 FUZZ_SEED ?= 1
 SEED ?= 0
 SIMULATORS ?= icarus verilator
-LOWEST_TESTS ?= $(patsubst %,tests/test_%.py,api cli datafiles layers portability soundfiles verify)
+LOWEST_TESTS ?= $(patsubst %,tests/test_%.py,api cli datafiles front_end layers nothing_is_lost \
+	onnx_meaning portability selfcheck soundfiles verify)
 
 .PHONY: setup demo test test-verilator test-streams test-conformance test-synthesis test-torch test-explore test-browser test-lowest formal examples always-on regress docs lint fuzz bench clean
 

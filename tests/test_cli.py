@@ -39,7 +39,14 @@ def folder(tmp_path, model_file):
 
 
 def test_help_imports_nothing_heavy():
-    script = "import sys, c4ml.cli; print(sorted({'numpy', 'onnx', 'qonnx', 'rich'} & set(sys.modules)))"
+    """This is about c4ml's own imports. Typer 0.18 loads rich itself, so rich is forgotten once Typer is in."""
+    script = """
+import sys, typer
+for name in [name for name in sys.modules if name.partition(".")[0] == "rich"]:
+    del sys.modules[name]
+import c4ml.cli
+print(sorted({"numpy", "onnx", "qonnx", "rich"} & set(sys.modules)))
+"""
     assert subprocess.run([sys.executable, "-c", script], capture_output=True, text=True).stdout == "[]\n"
 
 

@@ -73,6 +73,9 @@ PITFALLS = {
     "shrinking rounds up in opset 10": (10, Case("Resize", ramp(11, 3), {"scales": [0.3, 1.5]})),
     "unsorted axes to add": (11, Case("Unsqueeze", ramp(2, 3), {"axes": [2, 0]})),
     "unsorted axes to remove": (11, Case("Squeeze", ramp(1, 3, 1), {"axes": [2, 0]})),
+    "a pad that crops first": (19, Case("Pad", ramp(2, 6), {"pads": [-2, 3], "axes": [-1], "mode": "wrap"})),
+    "a pad that crops, by attributes": (10, Case("Pad", ramp(6), {"pads": [2, -1], "value": 1.5})),
+    "a global pool of a sequence": (18, Case("GlobalMaxPool", ramp(1, 2, 3), {})),
     "backwards to an open end": (13, Case("Slice", ramp(5), {"starts": [3], "ends": [2**63 - 1], "steps": [-1]})),
     "backwards from before the start": (13, Case("Slice", ramp(5), {"starts": [-9], "ends": [-9], "steps": [-1]})),
     **{

@@ -72,6 +72,20 @@ def _slice(call: Call) -> Array:
     return x[tuple(key)]
 
 
+def _pad(call: Call) -> Array:
+    """A negative width removes elements. Older versions of onnx fail on one."""
+    x = call.x
+    pads, value, axes = map(call.setting, ("pads", "value", "axes"), range(1, 4))
+    if pads is None:
+        return x
+    widths = np.zeros((x.ndim, 2), int)
+    widths[slice(None) if axes is None else axes] = pads.reshape(2, -1).T
+    added = np.maximum(widths, 0)
+    if (mode := call.attributes.get("mode", "constant")) == "constant":  # what is removed may reach into the padding
+        return crop(np.pad(x, added, constant_values=0 if value is None else value[0]), widths.tolist())
+    return np.pad(crop(x, widths.tolist()), added, mode)
+
+
 def _softmax(call: Call) -> Array:
     """Before opset 13, it works on all axes from `axis` on together, and `axis` is 1 by default."""
     x = call.x
@@ -107,6 +121,11 @@ def _conv(call: Call) -> Array:
     return call.run("Conv", 11, [x, *call.operands[1:]], **given | {"pads": [max(pad, 0) for pad in pads]})
 
 
+def _global_max_pool(call: Call) -> Array:
+    """Older versions of onnx pool the wrong axes of anything but an image."""
+    return call.x.max(axis=tuple(range(2, call.x.ndim)), keepdims=True)
+
+
 def _batch_norm(call: Call) -> Array:
     """Before opset 14, onnx takes a `momentum` attribute to mean that the node is training."""
     return call.run(call.op_type, 15, call.operands, epsilon=call.attributes.get("epsilon", 1e-5))
@@ -121,9 +140,11 @@ CORRECTIONS: dict[str, Callable[[Call], Array]] = {
     "Squeeze": _squeeze,
     "Unsqueeze": _unsqueeze,
     "Slice": _slice,
+    "Pad": _pad,
     **dict.fromkeys(["Softmax", "LogSoftmax", "Hardmax"], _softmax),
     **dict.fromkeys(["Resize", "Upsample"], _resize),
     "Conv": _conv,
+    "GlobalMaxPool": _global_max_pool,
     "BatchNormalization": _batch_norm,
     "Softsign": _softsign,
 }
