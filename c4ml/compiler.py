@@ -2,6 +2,8 @@
 
 import json
 from collections.abc import Callable
+from contextlib import suppress
+from dataclasses import replace
 from pathlib import Path
 
 from onnx import ModelProto
@@ -9,20 +11,24 @@ from qonnx.transformation.base import Transformation
 
 from c4ml.advice.area import area_warnings
 from c4ml.advice.outputs import output_warnings
+from c4ml.blocks.checkpoint import Accuracy
 from c4ml.emit.manifest import make_manifest
 from c4ml.emit.report import REPORT, render_report
 from c4ml.emit.verilog import environment, render_verilog
-from c4ml.errors import C4mlError
+from c4ml.errors import C4mlError, HardwareError
 from c4ml.folder import MANIFEST, digest, npz_bytes, write_new_file
 from c4ml.graph import Graph
 from c4ml.options import Options
 from c4ml.passes.base import wrap
 from c4ml.passes.order import lowering_passes, model_passes, scheduling_passes
 from c4ml.resources import BENCH
+from c4ml.verification.agreement import checkpoints
 from c4ml.verification.selfcheck import check_design
 from c4ml.verification.stimulus import bench_vectors, make_stimulus, simulated_samples, simulated_warmup
 from c4ml.verification.verify import source_model
 from c4ml.verification.windows import WINDOW, window_graph
+
+_MARGINS = 16.0, 1024.0  # by which roundings are made finer, in turn, if the check fails
 
 Observer = Callable[[str, ModelProto], None]
 
@@ -48,20 +54,38 @@ def _run(passes: list[Transformation], model: ModelProto, observe: Observer | No
     return model
 
 
+def _graphs(source: ModelProto, options: Options, observe: Observer | None) -> tuple[dict[str, bytes], Graph]:
+    """The design's models as files, and the lowered graph."""
+    window = _run(lowering_passes(options, source), source, observe)
+    files = {"source.onnx": source.SerializeToString()}
+    files |= {WINDOW: window.SerializeToString()} if options.stream else {}
+    lowered = _run(scheduling_passes(options), window, observe)
+    return files | {"lowered.onnx": lowered.SerializeToString()}, Graph.from_model(lowered)
+
+
+def _checked_graphs(source: ModelProto, options: Options, observe: Observer | None) -> tuple[dict[str, bytes], Graph]:
+    """The noise budget takes values to lie anywhere between two steps. Where many lie near an edge, it spends less."""
+    files, graph = _graphs(source, options, observe)
+    reference = source_model(files)
+    try:
+        check_design(reference, window_graph(files, graph), graph)
+    except HardwareError:
+        rounds = any(op.accuracy > Accuracy.EXACT for _, op in checkpoints(window_graph(files, graph)).values())
+        for margin in _MARGINS if rounds else ():
+            with suppress(C4mlError):
+                files, graph = _graphs(source, replace(options, margin=margin), observe)
+                check_design(reference, window_graph(files, graph), graph)
+                return files, graph
+        raise
+    return files, graph
+
+
 def compile_files(
     model: ModelProto, options: Options, observe: Observer | None = None, check: bool = True
 ) -> dict[str, bytes]:
     source = _run(model_passes(options), model, observe)
-    files = {"source.onnx": source.SerializeToString()}
-    window = _run(lowering_passes(options, source), source, observe)
-    files |= {WINDOW: window.SerializeToString()} if options.stream else {}
-    lowered = _run(scheduling_passes(options), window, observe)
-    files["lowered.onnx"] = lowered.SerializeToString()
-
-    graph = Graph.from_model(lowered)
+    files, graph = (_checked_graphs if check else _graphs)(source, options, observe)
     reference, whole = source_model(files), window_graph(files, graph)
-    if check:
-        check_design(reference, whole, graph)
     rtl = render_verilog(graph, options.name, options.target)
     sources = [path for path in rtl if path.endswith(".v")]
     manifest = make_manifest(graph, whole, options.name, options.target, sources)

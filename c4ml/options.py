@@ -127,6 +127,7 @@ class Options:
     time_axis: int | None = None
     sample_rate: float | None = None
     clock: float | None = None
+    margin: float = 1.0  # by which roundings are finer than `noise` asks; not a user's option
 
     def __post_init__(self) -> None:
         if (self.sample_rate is None) != (self.clock is None):

@@ -38,13 +38,16 @@ def _without_unread_blocks(graph: Graph) -> Graph:
     return replace(graph, nodes=[node for node in graph.nodes if checkpoints.get(node.output, node.output) in live])
 
 
-def lower(source: Graph, orders: Mapping[str, tuple[int, ...]], noise: float, target: str) -> Graph:
-    """`orders` pins the order of ports, by tensor."""
+@np.errstate(over="ignore")  # a bound that overflows is infinite, and still a bound
+def lower(source: Graph, orders: Mapping[str, tuple[int, ...]], noise: float, target: str, margin: float = 1) -> Graph:
+    """`orders` pins the order of ports, by tensor. Only `noise` over `margin` is spent."""
     shapes = {name: source.shapes[name] for name in (*source.inputs, *source.outputs)}
     graph = replace(source, nodes=[], shapes=shapes, notes=list(source.notes), noise=noise)
     if noise > NOISE_STEPS:
         graph.notes.append(f"Approximate stretches may add {noise:g} steps of noise, and so miss by more than one.")
-    netlist, views = Netlist(graph, Budget(source, noise), target, source.nodes[0]), dict[str, View]()
+    if margin > 1:
+        graph.notes.append(f"Roundings are {margin:g} times finer than usual, so that the design passes its check.")
+    netlist, views = Netlist(graph, Budget(source, noise, margin), target, source.nodes[0]), dict[str, View]()
     quantized = set(source.quantized)
     for node in source.nodes:
         netlist.node, first, tensor = node, node.inputs[0], node.output

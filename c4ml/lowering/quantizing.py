@@ -29,7 +29,8 @@ _FINE_STEPS = 2.0**-14
 
 def _by_shared_steps(netlist: Netlist, view: View, position: Scaled, quantizer: Quantizer) -> View | None:
     """A line for each channel, and one list of steps for all."""
-    if (domain := find_domain(view, position, quantizer, _SLACK if view.is_noisy else EXACT_STEPS)) is None:
+    error = (_SLACK if view.is_noisy else EXACT_STEPS) / netlist.budget.margin
+    if (domain := find_domain(view, position, quantizer, error)) is None:
         return None
     return try_requantize(netlist, on_domain(netlist, view, domain), domain.function, quantizer, relabel=True)
 
@@ -59,10 +60,10 @@ def _curved(netlist: Netlist, view: View, gain: Array, bias: Array, quantizer: Q
         ways += [partial(_by_shared_steps, netlist, view, position, quantizer)] * (len(steps) > 1)
         ways += [partial(listed, most_steps=4 * _MOST_EXACT_STEPS)]
     if view.is_noisy or not exact:
-        ways += [partial(_by_interpolation, netlist, view, position, quantizer, max(slack, _CURVE_SLACK))]
-        ways += [partial(_after_settling, netlist, view, gain, bias, quantizer, slack)] * any(
-            map(normalises, position.terms)
-        )
+        error = max(slack, _CURVE_SLACK / netlist.budget.margin)
+        ways += [partial(_by_interpolation, netlist, view, position, quantizer, error)]
+        if any(map(normalises, position.terms)):
+            ways += [partial(_after_settling, netlist, view, gain, bias, quantizer, slack)]
     elif steps.max() <= _MOST_FINE_STEPS and position.gain.size > 1:
         ways += [partial(_by_interpolation, netlist, view, position, quantizer, _FINE_STEPS)]
     return netlist.cheapest(ways) or (listed() if exact else None)
@@ -88,7 +89,7 @@ def quantized(
 
     `slack` is what a circuit may add, in steps, where it need not be exact.
     """
-    position, codes = view.value.scaled(gain, bias), None
+    position, codes, slack = view.value.scaled(gain, bias), None, slack / netlist.budget.margin
     if "smooth" in position.kinds:
         codes = _curved(netlist, view, gain, bias, quantizer, slack)
     elif not view.is_linear:

@@ -8,6 +8,7 @@ import numpy as np
 from c4ml.arith.arrays import Array, number_rows, one_period
 from c4ml.arith.expression import Expression, Scaled
 from c4ml.arith.intervals import magnitude
+from c4ml.arith.lattice import is_whole
 from c4ml.arith.pieces import Pieces
 from c4ml.arith.rounding import Quantizer
 from c4ml.arith.staircase import Curve
@@ -23,6 +24,7 @@ UNLIMITED = Quantizer()
 _PRICE_OF_EXACTNESS = 200  # the LUTs that it is worth to be right even where float32's own error decides
 _FINEST_SLACK = 2.0**-20
 _SLOPE_PARTS = 64
+_FEW_STEPS = 1024
 
 
 @dataclass(frozen=True)
@@ -160,7 +162,9 @@ def requantize(
     netlist: Netlist, view: View, line: Scaled, quantizer: Quantizer, slack: float = 0.0, relabel: bool = False
 ) -> View:
     """As `try_requantize`, for a position that is linear in the code. A multiplier can always give that."""
-    found = try_requantize(netlist, view, line, quantizer, slack, relabel)
+    # Listing the steps finds a smaller exact line. Where none is needed, it pays only for a small table.
+    most_steps = _FEW_STEPS if slack or is_whole(line.gain) else MOST_LISTED_STEPS
+    found = try_requantize(netlist, view, line, quantizer, slack, relabel, most_steps)
     if found := found or _on_live_codes(netlist, view, line, quantizer, slack):
         return found
     raise UnsupportedError("its scales are too far apart for integers of 63 bits. Use a narrower quantizer")

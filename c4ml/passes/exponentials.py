@@ -1,11 +1,14 @@
 """Give a sum of exponentials an exponent of its own, so that its range does not matter."""
 
+from collections.abc import Callable
 from dataclasses import replace
+from math import prod
 from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import ArrayLike
 
+from c4ml.arith.arrays import Array
 from c4ml.graph import Graph, Node, Operation
 from c4ml.passes.base import GraphPass
 from c4ml.precision.ranges import proven_ranges
@@ -29,12 +32,27 @@ class _Factoring:
     def __init__(self, graph: Graph) -> None:
         self.graph, self.nodes, self.origin = graph, list[Node](), ""
         self.factored: dict[str, Factored] = {}
+        self.written: dict[bytes, str] = {}
+        self.moves: dict[str, tuple[str, Array]] = {}  # the source and the index of each
 
     def emit(self, op: Operation, *inputs: str) -> str:
-        with np.errstate(all="ignore"):
-            shape = op.evaluate(*(np.zeros((1, *self.graph.shapes[name])) for name in inputs)).shape[1:]
-        self.nodes.append(Node(op, inputs, self.graph.new_tensor("factored", shape), self.origin))
-        return self.nodes[-1].output
+        """An equal node is written once, so that a softmax's dividend is seen to be a term of its divisor."""
+        if (key := op.to_node(inputs, "", "").SerializeToString()) not in self.written:
+            with np.errstate(all="ignore"):
+                shape = op.evaluate(*(np.zeros((1, *self.graph.shapes[name])) for name in inputs)).shape[1:]
+            self.written[key] = self.graph.new_tensor("factored", shape)
+            self.nodes.append(Node(op, inputs, self.written[key], self.origin))
+        return self.written[key]
+
+    def moved(self, tensor: str, rearrange: Callable[[Array], Array]) -> str:
+        """Moves in a row become one, so that equal results are one tensor. `rearrange` gets an axis of samples."""
+        shape = self.graph.shapes[tensor]
+        source, index = self.moves.get(tensor) or (tensor, np.arange(prod(shape)).reshape(shape))
+        index = np.array(rearrange(index[None])[0], np.int64)
+        if index.shape == self.graph.shapes[source] and np.array_equal(index.ravel(), np.arange(index.size)):
+            return source
+        self.moves[result := self.emit(Move(index=index, fill=np.empty(0)), source)] = source, index
+        return result
 
     def apply(self, function: str, *inputs: str, constant: ArrayLike = ()) -> str:
         return self.emit(Pointwise(function=function, constant=np.asarray(constant, float)), *inputs)
@@ -59,8 +77,7 @@ class _Factoring:
         top = self.emit(Reduce(function="max"), x.exponent)
 
         def spread(shape: tuple[int, ...]) -> str:
-            index = np.arange(np.prod(self.graph.shapes[top], dtype=int)).reshape(*self.graph.shapes[top], 1)
-            return self.emit(Move(index=np.broadcast_to(index, shape).copy(), fill=np.empty(0)), top)
+            return self.moved(top, lambda index: np.broadcast_to(index[..., None], (1, *shape)))
 
         mantissa = self.emit(op, self.relative_to(x, spread(self.graph.shapes[x.exponent])))
         return Factored(mantissa, spread(self.graph.shapes[mantissa]) if isinstance(op, Matrix) else top)
@@ -100,7 +117,7 @@ class _Factoring:
         operands = [self.factored.get(name, Factored(name, None)) for name in node.inputs]
         x, op = operands[0], node.op
         if isinstance(op, Reshape) or (isinstance(op, Move) and len(operands) == 1 and op.index.min() >= 0):
-            return Factored(*(part and self.emit(op, part) for part in x))
+            return Factored(*(part and self.moved(part, op.evaluate) for part in x))
         if isinstance(op, Matrix) or (isinstance(op, Reduce) and not op.decides):
             return self.along_rows(op, x)
         if isinstance(op, Affine):

@@ -35,7 +35,8 @@ class Lower(GraphPass):
         self.options = options
 
     def rewrite(self, graph: Graph) -> Graph:
-        return lower(graph, pinned_orders(graph, self.options.ports), self.options.noise, self.options.target)
+        options = self.options
+        return lower(graph, pinned_orders(graph, options.ports), options.noise, options.target, options.margin)
 
 
 class ChooseFolding(GraphPass):

@@ -26,9 +26,9 @@ _LINEAR_BELOW = 1 / 64  # of the noise that is allowed: a nudge this small shows
 
 
 class Budget:
-    def __init__(self, graph: Graph, steps: float) -> None:
-        """`steps` is the RMS noise that each quantizer may see."""
-        self.graph, self.steps, self.stretches = graph, steps, Stretches(graph)
+    def __init__(self, graph: Graph, steps: float, margin: float = 1.0) -> None:
+        """`steps` is the RMS noise that each quantizer may see. Roundings are `margin` times finer still."""
+        self.graph, self.steps, self.margin, self.stretches = graph, steps, margin, Stretches(graph)
         self.sensitivity = Sensitivity(graph, self.stretches)
         self._allowed: dict[tuple[str, bool], Array] = {}
 
@@ -87,7 +87,7 @@ class Budget:
 
     def noise_by_probe(self, tensor: str, relative: bool = False) -> Array:
         if (tensor, relative) not in self._allowed:
-            self._allowed[tensor, relative] = self._search(tensor, relative)
+            self._allowed[tensor, relative] = self._search(tensor, relative) / self.margin
         return self._allowed[tensor, relative]
 
     def noise(self, tensor: str) -> float:
@@ -107,7 +107,8 @@ class Budget:
     def tolerance(self, tensor: str, exact: bool) -> float:
         """The most by which a rounding may move each element, even if it moves them all alike."""
         noise = self.noise(tensor)
-        worst_case = _WORST_CASE_STEPS / (self.gains[tensor] * self.stretches.count_sources(tensor) or 1e-300)
+        gain = self.gains[tensor] * self.stretches.count_sources(tensor) * self.margin
+        worst_case = _WORST_CASE_STEPS / gain if gain else np.inf
         return float(np.clip(worst_case, noise / 2 / _MOST_CAUTION, noise / 2)) * (
             self._exact_share(tensor) if exact else 1
         )
@@ -118,7 +119,7 @@ class Budget:
 
     def require(self, tensor: str, error: float) -> None:
         """Refuse a rounding that a stream's width forces, if even ordinary inputs would show it."""
-        if error > 4 * self.noise_by_probe(tensor)[Probe.LOUD]:
+        if error > 4 * self.margin * self.noise_by_probe(tensor)[Probe.LOUD]:
             raise UnsupportedError(
                 "its values span more than the 63 bits of a stream, at the precision that the next quantizer needs. "
                 "Put a Clip or a quantizer ahead of it"

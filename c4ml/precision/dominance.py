@@ -90,8 +90,8 @@ class Dominance:
         elif isinstance(node.op, Reduce) and node.op.function == "max":
             yield from self._unreduced(node, terms)
 
-    def _below(self, tensor: str, signed: bool) -> Iterator[Terms]:
-        waiting = [_whole(tensor, self.shapes[tensor])]
+    def _below(self, start: Terms, signed: bool) -> Iterator[Terms]:
+        waiting = [start]
         while waiting:
             yield (terms := waiting.pop())
             if node := self.producers.get(terms.tensor):
@@ -106,7 +106,7 @@ class Dominance:
             terms = earlier
         return terms
 
-    def _best_factors(self, source: Terms, upper: str, signed: bool) -> Array:
+    def _best_factors(self, source: Terms, upper: Terms, signed: bool) -> Array:
         """For each element, the greatest factor of the source's element that `upper` is known to reach."""
         best = np.zeros(len(source.elements))
         for terms in islice(self._below(upper, signed), _MOST_WAYS):
@@ -118,9 +118,14 @@ class Dominance:
     def quotient_limit(self, dividend: str, divisor: str) -> float:
         """A bound on the magnitude of their quotient, which may be infinite."""
         source = self._source(dividend, signed=False)
-        factors = source.factors[:, 0]
-        return float(np.where(factors == 0, 0, factors / self._best_factors(source, divisor, signed=False)).max())
+        factors, best = source.factors[:, 0], self._best_factors(source, _whole(divisor, self.shapes[divisor]), False)
+        return float(np.where(factors == 0, 0, factors / best).max())
 
-    def never_exceeds(self, tensor: str, upper: str) -> bool:
-        source = self._source(tensor, signed=True)
-        return bool(source.factors.all() and self._best_factors(source, upper, signed=True).all())
+    def is_never_positive(self, term: str, negated: str) -> bool:
+        """Whether the sum of two tensors is some x, less something that is at least x."""
+        source, upper = self._source(term, signed=True), self._source(negated, signed=True)
+        node = self.producers.get(upper.tensor)
+        if not (node and isinstance(node.op, Affine) and np.all(node.op.gain == -1) and not node.op.bias.any()):
+            return False
+        best = self._best_factors(source, upper._replace(tensor=node.inputs[0]), signed=True)
+        return bool(source.factors.all() and best.all())

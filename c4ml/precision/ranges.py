@@ -8,7 +8,7 @@ from c4ml.arith.intervals import Bounds, magnitude
 from c4ml.graph import Graph, Node, Operation
 from c4ml.precision.dominance import Dominance
 from c4ml.precision.stretches import applies
-from c4ml.primitives import Affine, Angle, Fourier, Magnitude, Matrix, Pointwise, Primitive, Reduce, Reshape
+from c4ml.primitives import Angle, Fourier, Magnitude, Matrix, Pointwise, Primitive, Reduce
 
 Limits = tuple[float, float]
 UNLIMITED: Limits = (-np.inf, np.inf)
@@ -41,23 +41,16 @@ def _bounds(op: Operation, *inputs: Bounds) -> Bounds:
 
 class RangeFinder:
     def __init__(self, graph: Graph) -> None:
-        self.graph, self.producers = graph, graph.producers()
+        self.graph = graph
         self.ranges = dict.fromkeys(graph.inputs, UNLIMITED)
         self.dominance = Dominance(graph, self.ranges)
-
-    def _negated(self, tensor: str) -> str | None:
-        node = self.producers.get(tensor)
-        while node and isinstance(node.op, Reshape) and node.op.shape == self.graph.shapes[node.inputs[0]]:
-            node = self.producers.get(node.inputs[0])
-        negates = node and isinstance(node.op, Affine) and np.all(node.op.gain == -1) and not node.op.bias.any()
-        return node.inputs[0] if node and negates else None
 
     def _by_dominance(self, node: Node) -> Limits:
         if applies(node.op, "div"):
             limit = self.dominance.quotient_limit(*node.inputs) * _MARGIN
             return -limit, limit
-        if applies(node.op, "add") and (subtracted := self._negated(node.inputs[1])):
-            return -np.inf, 0.0 if self.dominance.never_exceeds(node.inputs[0], subtracted) else np.inf
+        if applies(node.op, "add") and self.dominance.is_never_positive(*node.inputs):
+            return -np.inf, 0.0
         return UNLIMITED
 
     def walk(self) -> Iterator[tuple[Node, list[Bounds]]]:
