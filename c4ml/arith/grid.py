@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from c4ml.arith.arrays import Array
-from c4ml.arith.lattice import FLOAT32_BITS, are_whole, common_units, is_whole
+from c4ml.arith.lattice import FLOAT32_BITS, are_whole, common_units, is_whole, simplest
 
 # Codes that reach past this are cut to what the next quantizer can see, and sooner if only an offset widened them.
 _WORTH_CUTTING, _WORTH_CUTTING_AN_OFFSET = 2.0**36, 2.0**26
@@ -75,8 +75,7 @@ def common_grid(
         unit = np.where(misses().any(axis=axis, keepdims=True), unit / 2, unit)
     is_as_given = np.all(scale == unit) and not (in_codes and offset.any())
     if reach() > most and not is_as_given and np.any(cuts := (limit := coarsest(largest)) >= 2 * unit):
-        # A power of two of the largest scale leaves that operand with no multiplier.
-        anchor = np.where(scale.any(axis=axis, keepdims=True), np.abs(scale).max(axis=axis, keepdims=True), 1.0)
+        anchor = simplest(scale, axis)  # that operand then needs no multiplier
         coarse = anchor * 2.0 ** np.floor(np.log2(limit / anchor))
         return rounded_grid(scale, offset, magnitude, np.where(cuts, coarse, unit), in_codes)
 

@@ -42,6 +42,18 @@ def find_unit(values: Array, most: float = 2.0**20) -> float | None:
     return None
 
 
+def simplest(scales: Array, axis: int) -> Array:
+    """Along an axis, the largest of the magnitudes with the fewest digits, or 1 if all are zero.
+
+    It is the one to keep exact, since its multiples are exact in float32 too, and can be ties at a quantizer.
+    """
+    sizes = np.abs(scales)
+    digits = (np.frexp(sizes)[0] * 2.0**53).astype(np.int64)
+    lowest_digit = np.where(digits & -digits >= 2**37, digits & -digits, sizes > 0)  # long ones are all alike
+    found = np.where(lowest_digit == lowest_digit.max(axis=axis, keepdims=True), sizes, 0).max(axis=axis, keepdims=True)
+    return np.where(found > 0, found, 1.0)
+
+
 def common_unit(scales: Array) -> float:
     """A unit in which every scale is whole: exactly, or else to float32's precision of that scale itself."""
     sizes = np.unique(np.abs(scales[scales != 0]))
@@ -50,13 +62,14 @@ def common_unit(scales: Array) -> float:
     spread = float(sizes[-1] / sizes[0])
     if unit := _exact_unit(sizes, min(spread * 2.0 ** (FLOAT32_BITS if len(sizes) > 2 else 12), _MOST_EXACT_RATIO)):
         return unit
+    kept = float(simplest(sizes, axis=0)[0])
     if len(sizes) == 2:
         ratio = Fraction(sizes[1]) / Fraction(sizes[0])
         for bits in range(FLOAT32_BITS + 1):
             near = ratio.limit_denominator(1 << bits)
             if abs(near - ratio) <= ratio / 2**FLOAT32_BITS:
-                return float(sizes[0]) / near.denominator
-    return float(sizes[0]) / 2.0**FLOAT32_BITS
+                return kept / (near.denominator if kept == sizes[0] else near.numerator)
+    return kept * power_of_two_below(sizes[0] / kept) / 2.0**FLOAT32_BITS
 
 
 def common_units(scale: Array, axis: int) -> Array:

@@ -14,7 +14,7 @@ from c4ml.blocks.dense import Dense
 from c4ml.errors import UnsupportedError
 from c4ml.lowering.netlist import Netlist, format_of
 from c4ml.lowering.registry import lowers
-from c4ml.lowering.rescaling import Allowance, as_operand, largest_code, on_one_unit
+from c4ml.lowering.rescaling import Allowance, as_operand, largest_code, on_one_unit, reach
 from c4ml.lowering.settling import arranged, settle
 from c4ml.lowering.view import View, linear, rows_by_arrival
 from c4ml.precision.probes import RANDOM_PROBES
@@ -40,35 +40,39 @@ def _find_units(weights: Array) -> Array | None:
     return each
 
 
-def _float_weight_unit(netlist: Netlist, weights: Array) -> float:
-    budget, node, largest = netlist.budget, netlist.node, np.abs(weights).max()
+def _float_weight_unit(netlist: Netlist, weights: Array, input_rms: Array) -> float:
+    budget, tensor = netlist.budget, netlist.node.output
     with np.errstate(divide="ignore"):
         # A weight's error is the same for every input and does not average out, so it gets a sixth of the noise.
-        codes = budget.sensitivity.rms(node.inputs[0]) * np.sqrt(weights.shape[1])
-        units = budget.noise_by_probe(node.output) / 6 * np.sqrt(12) / codes
-    unit = min(
-        units[RANDOM_PROBES].min(), largest / 2 ** (_STEEP_WEIGHT_BITS - 1 if budget.is_steep(node.output) else 4)
-    )
-    return power_of_two_below(unit)
+        units = budget.noise_by_probe(tensor) / 6 * np.sqrt(12) / (input_rms * np.sqrt(weights.shape[1]))
+    least_bits = _STEEP_WEIGHT_BITS - 1 if budget.is_steep(tensor) else 4
+    largest = np.abs(weights).max()
+    return power_of_two_below(np.clip(units[RANDOM_PROBES].min(), largest / _MOST_WEIGHT, largest / 2**least_bits))
 
 
-def _weight_units(
-    netlist: Netlist, view: View, model_weights: Array, weights: Array, gain: float
-) -> tuple[Array, bool]:
+def _weight_units(netlist: Netlist, view: View, weights: Array, inner: Array, live: Array) -> tuple[Array, bool]:
     """The unit of each column's integers, and whether they are as exact as float32.
 
-    `weights` hold the ratios of the inputs' scales, and `gain` is the greatest scale.
+    The integers stand for the weights times `inner`, the ratios of the scales of the inputs that are `live`.
     """
-    if (units := _find_units(weights)) is not None:
+    if (units := _find_units(scaled := weights * inner[..., None])) is not None:
         return units, True
-    finest = np.abs(weights).max() / _MOST_WEIGHT
-    if _find_units(model_weights) is None:
-        return np.array(max(_float_weight_unit(netlist, weights), power_of_two_below(finest))), False
+    if _find_units(weights) is None:
+        inverse = np.zeros((len(weights), len(live)))
+        inverse[:, live] = 1 / np.where(inner == 0, np.inf, inner)
+        input_rms = netlist.budget.sensitivity.rms(netlist.node.inputs[0], inverse)
+        return np.array(_float_weight_unit(netlist, scaled, input_rms)), False
     # Quantized weights on inputs of unrelated scales.
-    reach = gain * weights.shape[1] * view.stream.format.codes.magnitude
-    allowance = Allowance(netlist, netlist.node.output, view, gain=reach / 2)
-    least = np.abs(weights).min(axis=1, keepdims=True, where=weights != 0, initial=np.abs(weights).max())
-    return np.maximum(least / 2**FLOAT32_BITS, max(allowance(0.0), finest)), allowance.is_exact
+    gain, largest = float(np.abs(view.scale).max()), np.abs(scaled).max()
+    allowance = Allowance(netlist, netlist.node.output, view, gain=reach(view) * weights.shape[1] / 2)
+    least = np.abs(scaled).min(axis=1, keepdims=True, where=scaled != 0, initial=largest)
+    units = np.maximum(least / 2**FLOAT32_BITS, max(allowance(0.0), largest / _MOST_WEIGHT))
+    return 2.0 ** np.floor(np.log2(units * gain)) / gain, allowance.is_exact  # binary products then stay exact
+
+
+def _spread(values: Array) -> float:
+    sizes = np.abs(values[values != 0])
+    return float(sizes.max() / sizes.min()) if sizes.size else 1.0
 
 
 def _times(vectors: Array, weights: Array) -> Array:
@@ -94,7 +98,8 @@ def _split_scale(netlist: Netlist, view: View, weights: Array) -> tuple[View, Ar
     """The scale as a factor for each row and group, times one for each group and input that the weights can take."""
     outer = np.abs(view.scale).max(axis=2, keepdims=True)
     inner = view.scale / np.where(outer > 0, outer, 1.0)
-    far_apart = np.abs(inner).min(where=inner != 0, initial=1) < 1 / _MOST_SPREAD
+    sizes = np.abs(weights).max(axis=2)
+    far_apart = _spread(inner) > _MOST_SPREAD and _spread(sizes * inner[0]) > _spread(sizes) * _spread(inner) ** 0.5
     if np.allclose(inner, inner[:1], rtol=2.0**-48, atol=0) and not far_apart:
         return view, outer, inner[0]
     allowance = Allowance(netlist, netlist.node.output, view, gain=float(np.abs(weights).sum(axis=1).max()))
@@ -123,7 +128,7 @@ def _matrix(netlist: Netlist, op: Matrix, given: View) -> View:
     view, rows, inputs = _in_rows(netlist, view, model_weights)
     view, outer, inner = _split_scale(netlist, view, model_weights)
     scaled = model_weights * inner[..., None]
-    units, exact = _weight_units(netlist, view, model_weights, scaled, float(outer.max()) or 1.0)
+    units, exact = _weight_units(netlist, view, model_weights, inner, live)
     integers = np.round(scaled / units)
     weights = integers.astype(np.int64)[:, inputs]
     scale = outer * np.broadcast_to(units, (groups, 1, columns))[:, 0]

@@ -6,6 +6,7 @@ from math import prod
 import numpy as np
 
 from c4ml.arith.arrays import Array, shrink
+from c4ml.arith.grid import zero_codes
 from c4ml.arith.lattice import power_of_two_below
 from c4ml.arith.rounding import Quantizer
 from c4ml.blocks.checkpoint import Accuracy
@@ -14,12 +15,13 @@ from c4ml.errors import C4mlError, UnsupportedError
 from c4ml.graph import Graph, Node
 from c4ml.lowering.netlist import Netlist, format_of
 from c4ml.lowering.quantizing import quantized
-from c4ml.lowering.rescaling import value_range
+from c4ml.lowering.rescaling import largest_code, on_steps, value_range
 from c4ml.lowering.settling import arranged, exactly
 from c4ml.lowering.view import Stream, View, axis_order, elements_in, linear, positions_in
 from c4ml.precision.sensitivity import OUTPUT_BITS
 from c4ml.primitives import Matrix, Move, Primitive, Quantize, Reduce, Reshape
 
+_MOST_ERROR = 0.125  # in the steps of an output that is called exact
 _SLACK = 0.02  # in steps of an output that has no quantizer
 
 
@@ -104,6 +106,15 @@ def _in_sixteen_bits(netlist: Netlist, view: View, tensor: str) -> View:
     return replace(codes.scaled(step, origin), constant=view.constant)
 
 
+def _without_noise_bits(netlist: Netlist, view: View) -> View:
+    """A listed function is as close as float32, but a sum of its roundings leaves low bits that mean nothing."""
+    if view.is_noisy or not _MOST_ERROR < view.code_error < np.inf:
+        return view
+    step = np.where(view.scale == 0, 1.0, view.scale) / power_of_two_below(_MOST_ERROR / view.code_error)
+    offset = view.offset * (zero_codes(view.scale, view.offset, largest_code(view)) == 0)
+    return on_steps(netlist, view.scaled(bias=-offset), step, slack=0.0).scaled(bias=offset)
+
+
 def output_view(netlist: Netlist, view: View, tensor: str) -> View:
     """Exact where codes with a scale and an offset can hold the values."""
     if not np.any(view.where >= 0):
@@ -111,7 +122,7 @@ def output_view(netlist: Netlist, view: View, tensor: str) -> View:
     whole = view.value.is_stepped
     few = view.is_linear and view.accuracy == Accuracy.CHOICE and view.stream.format.bits <= OUTPUT_BITS
     if (view.accuracy < Accuracy.APPROXIMATE or whole or few) and (exact := exactly(netlist, view)):
-        return exact
+        return _without_noise_bits(netlist, exact) if netlist.budget.stretches.has_sources(tensor) else exact
     netlist.graph.notes.append(f"Output {tensor!r} has no quantizer and no exact form, and gets {OUTPUT_BITS} bits.")
     return _in_sixteen_bits(netlist, view, tensor)
 

@@ -7,7 +7,7 @@ from functools import partial
 import numpy as np
 
 from c4ml.arith.arrays import Array
-from c4ml.arith.expression import Scaled
+from c4ml.arith.expression import Scaled, call
 from c4ml.arith.functions import ROUNDINGS
 from c4ml.arith.intervals import hull
 from c4ml.arith.rounding import Quantizer
@@ -82,6 +82,18 @@ def _after_settling(netlist: Netlist, view: View, gain: Array, bias: Array, quan
     return codes.scaled(bias=moved)
 
 
+def _sign(netlist: Netlist, view: View, gain: Array, bias: Array) -> View:
+    """A bipolar quantizer is a comparison. Its scale says nothing of how near to zero its input may come."""
+    excess = view.value.scaled(gain, bias - 0.5)
+    if not view.is_linear:
+        position = call("positive", excess.scaled(-1.0)).scaled(-1.0, 1.0)
+        codes = try_requantize(netlist, view, position, Quantizer(0, 1), relabel=True)
+        return codes or _sign(netlist, settle(netlist, view), gain, bias)
+    sizes = np.where(excess.gain == 0, np.abs(excess.bias) + (excess.bias == 0), np.abs(excess.gain))
+    position = excess.scaled(2.0 ** -np.floor(np.log2(sizes)), 0.5)
+    return requantize(netlist, view, position, Quantizer(0, 1, "SIGN"), relabel=True)
+
+
 def quantized(
     netlist: Netlist, view: View, gain: Array, bias: Array, quantizer: Quantizer, slack: float = _SLACK
 ) -> View:
@@ -89,6 +101,8 @@ def quantized(
 
     `slack` is what a circuit may add, in steps, where it need not be exact.
     """
+    if quantizer.rounding == "SIGN":
+        return _sign(netlist, view, gain, bias)
     position, codes, slack = view.value.scaled(gain, bias), None, slack / netlist.budget.margin
     if "smooth" in position.kinds:
         codes = _curved(netlist, view, gain, bias, quantizer, slack)

@@ -5,7 +5,6 @@ import numpy as np
 from c4ml.errors import C4mlError
 from c4ml.graph import Graph, Node
 from c4ml.passes.base import GraphPass
-from c4ml.precision.ranges import proven_ranges
 from c4ml.precision.sensitivity import Sensitivity
 from c4ml.precision.stretches import Stretches, applies
 from c4ml.primitives import Pointwise
@@ -23,9 +22,9 @@ class CheckDomains(GraphPass):
 
     def rewrite(self, graph: Graph) -> Graph:
         if candidates := list(filter(_needs_positive, graph.nodes)):
-            ranges, sensitivity = proven_ranges(graph), Sensitivity(graph, Stretches(graph))
+            sensitivity = Sensitivity(graph, Stretches(graph))
             for node in candidates:
-                if ranges[node.inputs[0]][0] < 0:
+                if sensitivity.proven[node.inputs[0]][0] < 0:
                     self._check(node, sensitivity)
         return graph
 

@@ -7,10 +7,10 @@ import numpy as np
 from c4ml.arith.arrays import Array
 from c4ml.arith.functions import ROUNDINGS
 from c4ml.errors import UnsupportedError
-from c4ml.graph import Graph
+from c4ml.graph import Graph, Operation
 from c4ml.precision.gains import worst_gains
 from c4ml.precision.probes import Probe
-from c4ml.precision.ranges import Limits, proven_ranges
+from c4ml.precision.ranges import Limits
 from c4ml.precision.sensitivity import OUTPUT_BITS, Sensitivity, span
 from c4ml.precision.stretches import Stretches, applies
 from c4ml.precision.visibility import seen_ranges, within
@@ -19,10 +19,18 @@ from c4ml.primitives import Quantize
 EXACT_STEPS = 2.0**-17  # as much as float32 itself is wrong by at an 8-bit quantizer
 _EXACT_SHARES = 2.0**-14, 2.0**-10  # of the noise: at a quantizer of up to 8 bits, and of 12 or more
 _EXACT_SHARE_OF_SPAN = 2.0**-7  # the same where a step is only a part of the span
+_LEAST_SHARE = 2.0**-46  # of the largest value: one that is smaller still may be what float64 left of a zero
 _WORST_CASE_STEPS = 0.25  # that one rounding may cost, whatever the input
 _MOST_CAUTION = 16  # a worst case can be far from any real input, and so asks for no more than this factor
 _MOST_TRIALS = 6
+_MOST_NOISE = 1 / 16  # of a span. More would change the sizes of later tensors, on which their own budgets rest.
 _LINEAR_BELOW = 1 / 64  # of the noise that is allowed: a nudge this small shows the slope
+
+
+def _has_edge_at_zero(op: Operation) -> bool:
+    if isinstance(op, Quantize):
+        return op.rounding in ("FLOOR", "CEIL", "UP", "SIGN")
+    return applies(op, "floor", "ceil", "sign", "positive")
 
 
 class Budget:
@@ -32,9 +40,9 @@ class Budget:
         self.sensitivity = Sensitivity(graph, self.stretches)
         self._allowed: dict[tuple[str, bool], Array] = {}
 
-    @cached_property
+    @property
     def proven(self) -> dict[str, Limits]:
-        return proven_ranges(self.graph)
+        return self.sensitivity.proven
 
     @cached_property
     def seen(self) -> dict[str, Limits]:
@@ -73,6 +81,7 @@ class Budget:
             nudge = np.where(swamped, np.minimum(nudge, allowed) * 2.0**-12, nudge)
         if not np.isfinite(allowed).any():
             allowed[:] = scale / 2**OUTPUT_BITS
+        allowed = np.minimum(allowed, scale * _MOST_NOISE)
         # Real noise also crosses kinks and has a power of its own, which a nudge is too small to show.
         for _ in range(_MOST_TRIALS):
             least = allowed.min()
@@ -94,24 +103,23 @@ class Budget:
         """The RMS error that the tensor's producer may add, if it is independent from element to element."""
         return float(self.noise_by_probe(tensor).min())
 
-    def _exact_share(self, tensor: str) -> float:
-        """The share of its noise that is as small as float32's own error at each end of a tensor's stretch."""
-        shares = [_EXACT_SHARE_OF_SPAN]
-        for _, reader in self.stretches.ends(tensor, self.stretches.nodes(tensor)):
-            if reader and isinstance(op := reader.op, Quantize):
-                shares.append(float(np.clip((op.high - op.low) / 2**22, *_EXACT_SHARES)))
-            elif reader and applies(reader.op, *ROUNDINGS):
-                shares.append(_EXACT_SHARES[0])
-        return min(shares)
+    def _as_float32(self, tensor: str, tolerance: float) -> float:
+        """The part of a tolerance that is as small as float32's own error at each end of a tensor's stretch."""
+        readers = [end.reader.op for end in self.stretches.ends(tensor, self.stretches.nodes(tensor)) if end.reader]
+        shares = [np.clip((op.high - op.low) / 2**22, *_EXACT_SHARES) for op in readers if isinstance(op, Quantize)]
+        shares += [_EXACT_SHARES[0] for op in readers if applies(op, *ROUNDINGS)]
+        tolerance *= min(shares, default=_EXACT_SHARE_OF_SPAN)
+        if any(map(_has_edge_at_zero, readers)):  # where even the least value must keep its sign
+            sizes = np.abs(self.sensitivity.values[tensor])
+            largest = sizes.max(where=np.isfinite(sizes), initial=0)
+            tolerance = min(tolerance, sizes.min(where=sizes > largest * _LEAST_SHARE, initial=np.inf) / 4)
+        return float(tolerance)
 
     def tolerance(self, tensor: str, exact: bool) -> float:
         """The most by which a rounding may move each element, even if it moves them all alike."""
-        noise = self.noise(tensor)
-        gain = self.gains[tensor] * self.stretches.count_sources(tensor) * self.margin
-        worst_case = _WORST_CASE_STEPS / gain if gain else np.inf
-        return float(np.clip(worst_case, noise / 2 / _MOST_CAUTION, noise / 2)) * (
-            self._exact_share(tensor) if exact else 1
-        )
+        noise, gain = self.noise(tensor), self.gains[tensor] * self.stretches.count_sources(tensor) * self.margin
+        tolerance = float(np.clip(_WORST_CASE_STEPS / gain if gain else np.inf, noise / 2 / _MOST_CAUTION, noise / 2))
+        return self._as_float32(tensor, tolerance) if exact else tolerance
 
     def relative_tolerance(self, tensor: str) -> float:
         """As `tolerance`, but as a share of each value."""

@@ -11,6 +11,7 @@ from c4ml.arith.functions import ROUNDINGS
 from c4ml.arith.intervals import Bounds, hull
 from c4ml.graph import Graph, Node
 from c4ml.precision.probes import Probe, count_samples, probe_inputs
+from c4ml.precision.ranges import Limits, proven_ranges
 from c4ml.precision.stretches import End, Stretches, applies, decides
 from c4ml.primitives import Affine, Fourier, Matrix, Move, Quantize, Reduce, Reshape, Slide
 
@@ -70,9 +71,13 @@ class Sensitivity:
         with np.errstate(all="ignore"):
             return self.graph.evaluate(probe_inputs(self.graph, self.samples))
 
-    def rms(self, tensor: str) -> Array:
+    @cached_property
+    def proven(self) -> dict[str, Limits]:
+        return proven_ranges(self.graph)
+
+    def rms(self, tensor: str, gain: Array | float = 1.0) -> Array:
         """For each kind of probe."""
-        values = self.values[tensor].reshape(len(Probe), -1)
+        values = (self.values[tensor] * gain).reshape(len(Probe), -1)
         return np.sqrt(np.mean(np.where(np.isfinite(values), np.minimum(np.abs(values), 1e150), 0) ** 2, axis=1))
 
     def _noise(self, shape: tuple[int, ...]) -> Array:
@@ -142,6 +147,9 @@ class Sensitivity:
         """The tensors of a stretch, with some given other values."""
         for node in (node for node in nodes if not decides(node)):
             changed[node.output] = node.op.evaluate(*(changed.get(name, self.values[name]) for name in node.inputs))
+            # Hardware relies on x - max(x) never being positive, which an error in either would undo.
+            if applies(node.op, "add") and self.proven[node.output][1] == 0:
+                changed[node.output] = np.minimum(changed[node.output], 0)
         return changed
 
     @np.errstate(all="ignore")

@@ -79,6 +79,9 @@ class Stretches:
                 found[node.output] |= (isinstance(node.op, Primitive) and node.op.adds_noise) << place
         return found
 
+    def has_sources(self, tensor: str) -> bool:
+        return bool(self._sources[tensor])
+
     def count_sources(self, tensor: str) -> int:
         """The nodes that share the noise which a tensor may carry."""
         return max(self._sources[tensor].bit_count(), 1)
