@@ -33,6 +33,11 @@ def shrink(array: ArrayLike, valid: Array | None = None) -> Array:
     return values if valid is None else np.where(np.isnan(values), np.fmax.reduce(values, None), values)
 
 
+def compact(array: Array) -> Array:
+    """The array, with no axes if it holds one value."""
+    return array.reshape(()) if array.size == 1 else array
+
+
 def one_period(values: Array) -> Array:
     """The shortest prefix that tiles the whole of a vector."""
     for length in divisors(len(values)):

@@ -3,6 +3,7 @@
 A correction gets `run`, which runs the node in onnx's evaluator with other operands, attributes or another opset.
 """
 
+import math
 from collections.abc import Callable, Sequence
 from math import prod
 from typing import Any, NamedTuple, Protocol
@@ -136,6 +137,22 @@ def _softsign(call: Call) -> Array:
     return call.x / (1 + np.abs(call.x))
 
 
+def _erf(x: Array) -> Array:
+    return np.vectorize(math.erf, otypes=[x.dtype])(x)
+
+
+def _error_function(call: Call) -> Array:
+    """onnx rounds it to float32, whatever the operand's type."""
+    return _erf(call.x)
+
+
+def _gelu(call: Call) -> Array:
+    """onnx defines it by its own Erf."""
+    if call.attributes.get("approximate") == "tanh":
+        return call.run("Gelu", 20, call.operands, approximate="tanh")
+    return call.x * (1 + _erf(call.x / call.x.dtype.type(math.sqrt(2)))) / 2
+
+
 CORRECTIONS: dict[str, Callable[[Call], Array]] = {
     "Squeeze": _squeeze,
     "Unsqueeze": _unsqueeze,
@@ -147,4 +164,6 @@ CORRECTIONS: dict[str, Callable[[Call], Array]] = {
     "GlobalMaxPool": _global_max_pool,
     "BatchNormalization": _batch_norm,
     "Softsign": _softsign,
+    "Erf": _error_function,
+    "Gelu": _gelu,
 }

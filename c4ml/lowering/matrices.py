@@ -111,7 +111,7 @@ def _split_scale(netlist: Netlist, view: View, weights: Array) -> tuple[View, Ar
 def _matrix(netlist: Netlist, op: Matrix, given: View) -> View:
     groups, _, columns = op.weights.shape
     view = given.moved(lambda array: array.reshape(-1, *op.weights.shape[:2]))
-    live = (view.where >= 0).any(axis=(0, 1))
+    live = np.asarray((view.where >= 0).any(axis=(0, 1)))
     if not live.any():
         raise UnsupportedError("its input is only padding. Remove the node")
     bias = np.zeros(())

@@ -38,7 +38,8 @@ class Netlist:
     target: str
     node: Node  # the primitive that is being lowered
     gathered: dict[Hashable, Stream] = field(default_factory=dict)  # so that the readers of a fork share the work
-    settled: dict[Hashable, View] = field(default_factory=dict)
+    built: dict[Hashable, tuple[View, View]] = field(default_factory=dict)  # each function, before and after
+    settled: dict[View, View] = field(default_factory=dict)
     narrowed: dict[View, View] = field(default_factory=dict)
     counts: dict[str, int] = field(default_factory=dict)  # of the blocks of each kind, which number their names
 
@@ -57,7 +58,7 @@ class Netlist:
 
     def cheapest(self, ways: Iterable[Callable[[], View | None]]) -> View | None:
         """Try each way to build a view, and keep the blocks of the smallest. None if no way leads there."""
-        tables: list[dict[Any, Any]] = [self.graph.shapes, self.gathered, self.settled, self.narrowed]
+        tables: list[dict[Any, Any]] = [self.graph.shapes, self.gathered, self.built, self.settled, self.narrowed]
         sizes, first, trials = list(map(len, tables)), len(self.graph.nodes), []
         counts = self.counts
         for way in ways:

@@ -4,13 +4,14 @@ from dataclasses import replace
 
 import numpy as np
 
-from c4ml.arith.arrays import Array
+from c4ml.arith.arrays import Array, compact
 from c4ml.arith.expression import Count, Expression, call
+from c4ml.lowering.applying import accuracy_after, of_streams
 from c4ml.lowering.logarithms import logarithm_of_noise
 from c4ml.lowering.netlist import Netlist
 from c4ml.lowering.quantizing import quantized
 from c4ml.lowering.registry import lowers
-from c4ml.lowering.settling import accuracy_after, of_streams
+from c4ml.lowering.settling import settle
 from c4ml.lowering.view import View, linear
 from c4ml.primitives import Affine, CountThresholds, Pointwise, Primitive, Quantize
 
@@ -34,7 +35,7 @@ def _relabelled(op: Primitive, value: Expression, carrier: View, *views: View) -
 
 @lowers(Affine)
 def _affine(netlist: Netlist, op: Affine, view: View) -> View:
-    return _relabelled(op, view.value.scaled(op.gain, op.bias), view)
+    return _relabelled(op, view.value.scaled(compact(op.gain), compact(op.bias)), view)
 
 
 @lowers(CountThresholds)
@@ -80,17 +81,18 @@ def _pointwise(netlist: Netlist, op: Pointwise, *views: View) -> View:
     tensor, first = netlist.node.output, views[0]
     if found := _with_constants(netlist, op, views):
         return found
-    operands = [view.constants if index and view.is_constant else view for index, view in enumerate(views)]
+    operands = [compact(view.constants) if index and view.is_constant else view for index, view in enumerate(views)]
     streams = [operand for operand in operands if isinstance(operand, View)]
     if any(
         v.stream is not first.stream or v.code_error != first.code_error or not np.array_equal(v.where, first.where)
         for v in streams
     ):
-        return of_streams(netlist, op.function, operands, tensor)
+        settled = [settle(netlist, operand) if isinstance(operand, View) else operand for operand in operands]
+        return of_streams(netlist, op.function, settled, tensor)
     if len(views) == 2 and (simpler := _of_same_codes(op, first, views[1], tensor)):
         return _relabelled(op, simpler, first, *views)
     if op.function == "log" and (logarithm := logarithm_of_noise(netlist, first, tensor)):
         return replace(logarithm, constant=_constants_after(op, first))
     arguments = [operand.value if isinstance(operand, View) else operand for operand in operands]
-    formula = call(op.function, *arguments, *([op.constant] if op.constant.size else []), tensor=tensor)
+    formula = call(op.function, *arguments, *([compact(op.constant)] if op.constant.size else []), tensor=tensor)
     return accuracy_after(netlist, op.function, _relabelled(op, formula, first, *views), tensor)

@@ -107,7 +107,7 @@ def _in_sixteen_bits(netlist: Netlist, view: View, tensor: str) -> View:
 
 
 def _without_noise_bits(netlist: Netlist, view: View) -> View:
-    """A listed function is as close as float32, but a sum of its roundings leaves low bits that mean nothing."""
+    """An activation is as close as float32, but a sum of its roundings leaves low bits that mean nothing."""
     if view.is_noisy or not _MOST_ERROR < view.code_error < np.inf:
         return view
     step = np.where(view.scale == 0, 1.0, view.scale) / power_of_two_below(_MOST_ERROR / view.code_error)
@@ -122,7 +122,7 @@ def output_view(netlist: Netlist, view: View, tensor: str) -> View:
     whole = view.value.is_stepped
     few = view.is_linear and view.accuracy == Accuracy.CHOICE and view.stream.format.bits <= OUTPUT_BITS
     if (view.accuracy < Accuracy.APPROXIMATE or whole or few) and (exact := exactly(netlist, view)):
-        return _without_noise_bits(netlist, exact) if netlist.budget.stretches.has_sources(tensor) else exact
+        return _without_noise_bits(netlist, exact) if tensor in netlist.budget.stretches.bent else exact
     netlist.graph.notes.append(f"Output {tensor!r} has no quantizer and no exact form, and gets {OUTPUT_BITS} bits.")
     return _in_sixteen_bits(netlist, view, tensor)
 

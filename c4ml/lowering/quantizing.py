@@ -12,10 +12,11 @@ from c4ml.arith.functions import ROUNDINGS
 from c4ml.arith.intervals import hull
 from c4ml.arith.rounding import Quantizer
 from c4ml.blocks.checkpoint import Accuracy
+from c4ml.lowering.applying import normalises
 from c4ml.lowering.curves import approximated, find_domain, on_domain
 from c4ml.lowering.netlist import Netlist
 from c4ml.lowering.requantizing import find_channels, requantize, try_requantize
-from c4ml.lowering.settling import normalises, settle
+from c4ml.lowering.settling import settle
 from c4ml.lowering.view import View
 from c4ml.precision.budget import EXACT_STEPS
 

@@ -1,27 +1,27 @@
 """Turn a view's formula into hardware, which leaves a view that is linear in its codes."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from dataclasses import replace
 from functools import partial
 
 import numpy as np
 
 from c4ml.arith.arrays import Array, shrink
-from c4ml.arith.expression import Call, Code, Constant, Expression, Scaled, call
-from c4ml.arith.functions import FUNCTIONS, ROUNDINGS, STEEP_FUNCTIONS
+from c4ml.arith.expression import Call, Code, Constant, Expression, Scaled
+from c4ml.arith.functions import ROUNDINGS
 from c4ml.arith.lattice import is_whole, power_of_two_below
 from c4ml.arith.pieces import exact_pieces
 from c4ml.arith.rounding import Quantizer
 from c4ml.arith.staircase import MOST_STEPS
-from c4ml.blocks.checkpoint import Accuracy
 from c4ml.errors import UnsupportedError
-from c4ml.lowering import dividing, joining, logarithms
+from c4ml.lowering import joining
+from c4ml.lowering.applying import accuracy_after, normalises, of_one_stream, of_streams
 from c4ml.lowering.arranging import in_order
 from c4ml.lowering.curves import approximated
 from c4ml.lowering.netlist import Netlist
 from c4ml.lowering.requantizing import UNLIMITED, find_channels, requantize, steepest, try_requantize
-from c4ml.lowering.rescaling import MOST_CODE, Allowance, value_range, without_offset
-from c4ml.lowering.view import View, axis_order, elements_in, linear
+from c4ml.lowering.rescaling import MOST_CODE, Allowance, value_range
+from c4ml.lowering.view import View, linear
 
 _EXACT_EXTRA_BITS = 8
 _MOST_EXACT_CODES = 1024  # over all channels, for which a smooth function is listed to float32's precision
@@ -121,82 +121,6 @@ def _is_single(view: View, term: Expression) -> bool:
     return len(streams) < 2 and all(view.with_value(argument).is_linear for argument in streams)
 
 
-def normalises(term: Expression) -> bool:
-    """Whether a term has hardware that works by the leading one, and so over any range."""
-    return isinstance(term, Call) and term.function in (*STEEP_FUNCTIONS, "exp")
-
-
-def _power(netlist: Netlist, view: View, exponent: Array, tensor: str) -> View:
-    if value_range(view, view.value)[0] >= 0 or not np.any(whole := exponent % 1 == 0):
-        return logarithms.power(netlist, view, exponent, tensor)
-    view = without_offset(netlist, view)
-    size = logarithms.power(netlist, settle(netlist, view.with_value(call("abs", view.value))), exponent, tensor)
-    if not np.any(odd := whole & (exponent % 2 == 1)):
-        return size
-    negative = settle(netlist, view.with_value(call("positive", view.value.scaled(-1.0))))
-    return joining.multiply(netlist, size, negative.scaled(-2.0 * odd, 1.0), tensor)
-
-
-def _of_one_stream(netlist: Netlist, term: Call, view: View) -> View:
-    """A function whose range calls for an exponent, of a linear view."""
-    match term.function:
-        case "reciprocal":
-            return dividing.reciprocal(netlist, view, term.tensor)
-        case "exp":
-            return logarithms.exponential(netlist, view, term.tensor)
-        case "log" | "log2":
-            return logarithms.logarithm(netlist, view, term.tensor, np.e if term.function == "log" else 2)
-    exponent = term.arguments[-1].value if isinstance(term.arguments[-1], Constant) else np.array(0.5)
-    return _power(netlist, view, exponent, term.tensor)
-
-
-def _on_grid_if_unseen(netlist: Netlist, branch: View | Array, other: View | Array, tensor: str) -> View | Array:
-    """A mask's constant only has to be out of sight. On the other branch's grid, it needs no multiplier."""
-    if isinstance(branch, View) or not isinstance(other, View) or not other.scale.all():
-        return branch
-    (low, high), step = netlist.budget.seen[tensor], np.abs(other.scale)
-    below, above = np.floor(branch / step) * step, np.ceil(branch / step) * step
-    return shrink(np.where(branch <= low, below, np.where(branch >= high, above, branch)))
-
-
-def _choice(netlist: Netlist, condition: View, branches: Sequence[View | Array], tensor: str) -> View:
-    """The sum of the branches, each gated by its own side of the condition. So each keeps its scale and its zero."""
-    if condition.has_constants:
-        condition = in_order(netlist, condition, elements_in(axis_order(condition.where), condition.shape))
-    branches = [_on_grid_if_unseen(netlist, branch, other, tensor) for branch, other in (branches, branches[::-1])]
-    terms = [
-        joining.multiply(netlist, gate, branch, tensor) if isinstance(branch, View) else gate.scaled(branch)
-        for gate, branch in zip((condition, condition.scaled(-1.0, 1.0)), branches, strict=True)
-        if isinstance(branch, View) or branch.any()
-    ]
-    return joining.add(netlist, terms[0], terms[1], tensor) if len(terms) > 1 else terms[0]
-
-
-def of_streams(netlist: Netlist, function: str, operands: Sequence[View | Array], tensor: str) -> View:
-    """A function of views that need not share their codes. Only a choice's branches may be constants."""
-    first, *others = (settle(netlist, operand) if isinstance(operand, View) else operand for operand in operands)
-    assert isinstance(first, View)
-    if function == "select":
-        return _choice(netlist, first, others, tensor)
-    second = others[0]
-    assert isinstance(second, View)
-    if function in ("max", "min"):
-        return joining.extreme(netlist, function, first, second, tensor)
-    join = {"add": joining.add, "mul": joining.multiply, "div": dividing.divide}[function]
-    return join(netlist, first, second, tensor)
-
-
-def accuracy_after(netlist: Netlist, function: str, view: View, tensor: str) -> View:
-    """A function can make more of the noise in its argument than the budget for the next quantizer allows for."""
-    if not view.is_noisy:
-        return view
-    if FUNCTIONS[function].gives_whole_numbers and not (
-        function in ROUNDINGS and 0 < netlist.budget.gains[tensor] <= 1
-    ):
-        return view.at_best(Accuracy.CHOICE)
-    return view.at_best(Accuracy.STEEP) if function in STEEP_FUNCTIONS else view
-
-
 def _term_by_term(netlist: Netlist, view: View, formula: Expression) -> View:
     """Each function of the formula gets hardware of its own."""
     if view.has_constants:  # which have their final values already
@@ -219,7 +143,7 @@ def _term_by_term(netlist: Netlist, view: View, formula: Expression) -> View:
         if isinstance(term, Call) and any(isinstance(operand, View) for operand in operands[1:]):
             return of_streams(netlist, term.function, operands, term.tensor).of_tensor(term.tensor)
         if isinstance(term, Call) and normalises(term):
-            return _of_one_stream(netlist, term, first).of_tensor(term.tensor)
+            return of_one_stream(netlist, term, first).of_tensor(term.tensor)
         single = first.with_value(replace(term, arguments=(first.value, *term.arguments[1:])))
         return settle(netlist, accuracy_after(netlist, getattr(term, "function", "round"), single, term.tensor))
 
@@ -228,17 +152,30 @@ def _term_by_term(netlist: Netlist, view: View, formula: Expression) -> View:
     return last
 
 
+def _recalled(netlist: Netlist, view: View) -> View | None:
+    """The view's last function, if it has been built for all the codes that the view uses, in whatever order."""
+    if (found := netlist.built.get((view.stream, view.value.argument))) is None:
+        return None
+    given, built = found
+    if np.array_equal(given.where, view.where):
+        return built
+    places = np.full(len(view.stream.low) + 1, -1)
+    places[given.where[given.where >= 0]] = built.where[given.where >= 0]
+    where = np.asarray(places[view.where])
+    is_uniform = view.value.argument.is_uniform and built.value.is_uniform
+    return replace(built, where=where) if is_uniform and np.array_equal(where < 0, view.where < 0) else None
+
+
 def _cached(netlist: Netlist, view: View, build: Callable[[Netlist, View, Expression], View | None]) -> View | None:
-    """The last function of the formula is built once for all the tensors that only scale it."""
+    """The last function of the formula is built once for all the tensors that only move or scale it."""
     if view.is_linear:
         return view
-    key = (view.stream, view.value.argument, view.where.shape, view.where.tobytes())
-    if key not in netlist.settled:
-        if (codes := build(netlist, view, view.value.argument)) is None:
-            return None
-        netlist.settled[key] = codes
     if view not in netlist.settled:
-        scaled = netlist.settled[key].scaled(view.value.gain, view.value.bias).at_best(view.accuracy)
+        if (built := _recalled(netlist, view)) is None:
+            if (built := build(netlist, view, view.value.argument)) is None:
+                return None
+            netlist.built.setdefault((view.stream, view.value.argument), (view, built))
+        scaled = built.scaled(view.value.gain, view.value.bias).at_best(view.accuracy)
         netlist.settled[view] = replace(scaled, constant=view.constant).of_tensor(view.tensor)
     return netlist.settled[view]
 

@@ -6,7 +6,7 @@ from dataclasses import dataclass, field, replace
 import numpy as np
 from numpy.typing import ArrayLike
 
-from c4ml.arith.arrays import Array, shrink
+from c4ml.arith.arrays import Array, compact, shrink
 from c4ml.arith.expression import Code, Expression, Scaled
 from c4ml.blocks.checkpoint import Accuracy
 from c4ml.blocks.stream import Format
@@ -21,7 +21,7 @@ class Stream:
 
 
 def linear(scale: ArrayLike = 1.0, offset: ArrayLike = 0.0) -> Scaled:
-    return Code().scaled(*(c.reshape(()) if c.size == 1 else c for c in map(shrink, (scale, offset))))
+    return Code().scaled(compact(shrink(scale)), compact(shrink(offset)))
 
 
 @dataclass(frozen=True, eq=False)
@@ -110,7 +110,7 @@ class View:
             return np.asarray(pool[index])
 
         def parameter(array: Array) -> Array:
-            return array.reshape(()) if array.size == 1 else shrink(pick(array, 0), real)
+            return compact(array if array.size == 1 else shrink(pick(array, 0), real))
 
         where = pick(self.where, -1)
         real = where >= 0

@@ -106,7 +106,7 @@ def _agree(end: End, results: Mapping[str, Array], model: Mapping[str, Array]) -
     """Where the model gives NaN any result will do, and where it gives infinity the hardware saturates."""
     name, undefined = end.reader.output if end.reader else end.tensor, np.isnan(model[end.tensor])
     if undefined.shape != model[name].shape:  # a choice among a row
-        undefined = undefined.any(axis=-1)
+        undefined = np.asarray(undefined.any(axis=-1))
     same = np.isclose(results[name], model[name], rtol=1e-9, atol=1e-15)
     return bool(np.all(same | undefined | np.isinf(model[name])))
 

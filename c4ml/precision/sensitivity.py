@@ -17,6 +17,9 @@ from c4ml.primitives import Affine, Fourier, Matrix, Move, Quantize, Reduce, Res
 
 OUTPUT_BITS = 16  # of an output that has no quantizer
 _FLOAT32_ERROR = 2.0**-24
+# An error in a divisor may cancel later, as in two norms in a row. It must still leave the quotient its size, on
+# which that one's own budget rests. So an error as large as the divisor counts as this many steps.
+_STEPS_PER_DIVISOR = 1.0
 _MOST_FLOAT32_STEPS = 0.25  # an element that float32's own error moves further asks nothing of the hardware
 
 
@@ -143,13 +146,20 @@ class Sensitivity:
             self._judges[key] = self._new_judge(end, steep)
         return self._judges[key](moved).reshape(len(Probe), self.samples, -1)
 
+    def _shares(self, divisor: str, moved: Array) -> Array:
+        """[probes, samples, elements]: the errors as shares of the values, where float32 knows those well."""
+        values = self.values[divisor]
+        known = np.abs(self._as_float32.get(divisor, values) - values) < np.abs(values) * 2.0**-12
+        shares = np.where(known, np.fmin(np.abs(moved / values - 1), 64), 0)
+        return shares.reshape(len(Probe), self.samples, -1)
+
     def moved(self, nodes: list[Node], changed: dict[str, Array]) -> dict[str, Array]:
         """The tensors of a stretch, with some given other values."""
         for node in (node for node in nodes if not decides(node)):
             changed[node.output] = node.op.evaluate(*(changed.get(name, self.values[name]) for name in node.inputs))
-            # Hardware relies on x - max(x) never being positive, which an error in either would undo.
-            if applies(node.op, "add") and self.proven[node.output][1] == 0:
-                changed[node.output] = np.minimum(changed[node.output], 0)
+            # Hardware relies on limits such as x / |x| <= 1 and x - max(x) <= 0, which an error can break.
+            if applies(node.op, "div") or (applies(node.op, "add") and self.proven[node.output][1] == 0):
+                changed[node.output] = np.clip(changed[node.output], *self.proven[node.output])
         return changed
 
     @np.errstate(all="ignore")
@@ -166,4 +176,7 @@ class Sensitivity:
             errors = self._errors(end, moved[end.tensor], steep)
             counted = np.array([_counted(errors[probe], probe, steep) for probe in Probe])
             worst = np.maximum(worst, counted * np.sqrt(self.stretches.count_sources(end.tensor)))
+        for divisor in (node.inputs[1] for node in nodes if applies(node.op, "div") and node.inputs[1] in moved):
+            shares = self._shares(divisor, moved[divisor])
+            worst = np.maximum(worst, [_counted(shares[probe], probe, True) * _STEPS_PER_DIVISOR for probe in Probe])
         return worst

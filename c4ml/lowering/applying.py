@@ -1,0 +1,93 @@
+"""One function, in hardware of its own, of views that are linear in their codes."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from c4ml.arith.arrays import Array, shrink
+from c4ml.arith.expression import Call, Constant, Expression, call
+from c4ml.arith.functions import FUNCTIONS, ROUNDINGS, STEEP_FUNCTIONS
+from c4ml.blocks.checkpoint import Accuracy
+from c4ml.lowering import dividing, joining, logarithms
+from c4ml.lowering.arranging import in_order
+from c4ml.lowering.netlist import Netlist
+from c4ml.lowering.requantizing import UNLIMITED, try_requantize
+from c4ml.lowering.rescaling import value_range, without_offset
+from c4ml.lowering.view import View, axis_order, elements_in, linear
+
+
+def normalises(term: Expression) -> bool:
+    """Whether a term has hardware that works by the leading one, and so over any range."""
+    return isinstance(term, Call) and term.function in (*STEEP_FUNCTIONS, "exp")
+
+
+def _power(netlist: Netlist, view: View, exponent: Array, tensor: str) -> View:
+    if value_range(view, view.value)[0] >= 0 or not np.any(whole := exponent % 1 == 0):
+        return logarithms.power(netlist, view, exponent, tensor)
+    view = without_offset(netlist, view)
+    size, sign = (try_requantize(netlist, view, call(name, linear()), UNLIMITED) for name in ("abs", "sign"))
+    assert size and sign
+    size = logarithms.power(netlist, size.scaled(np.abs(view.scale)), exponent, tensor)
+    if not np.any(odd := whole & (exponent % 2 == 1)):
+        return size
+    return joining.multiply(netlist, size, sign.scaled(np.sign(view.scale) * odd, ~odd), tensor)
+
+
+def of_one_stream(netlist: Netlist, term: Call, view: View) -> View:
+    """A function whose range calls for an exponent, of a linear view."""
+    match term.function:
+        case "reciprocal":
+            return dividing.reciprocal(netlist, view, term.tensor)
+        case "exp":
+            return logarithms.exponential(netlist, view, term.tensor)
+        case "log" | "log2":
+            return logarithms.logarithm(netlist, view, term.tensor, np.e if term.function == "log" else 2)
+    exponent = term.arguments[-1].value if isinstance(term.arguments[-1], Constant) else np.array(0.5)
+    return _power(netlist, view, exponent, term.tensor)
+
+
+def _on_grid_if_unseen(netlist: Netlist, branch: View | Array, other: View | Array, tensor: str) -> View | Array:
+    """A mask's constant only has to be out of sight. On the other branch's grid, it needs no multiplier."""
+    if isinstance(branch, View) or not isinstance(other, View) or not other.scale.all():
+        return branch
+    (low, high), step = netlist.budget.seen[tensor], np.abs(other.scale)
+    below, above = np.floor(branch / step) * step, np.ceil(branch / step) * step
+    return shrink(np.where(branch <= low, below, np.where(branch >= high, above, branch)))
+
+
+def _choice(netlist: Netlist, condition: View, branches: Sequence[View | Array], tensor: str) -> View:
+    """The sum of the branches, each gated by its own side of the condition. So each keeps its scale and its zero."""
+    if condition.has_constants:
+        condition = in_order(netlist, condition, elements_in(axis_order(condition.where), condition.shape))
+    branches = [_on_grid_if_unseen(netlist, branch, other, tensor) for branch, other in (branches, branches[::-1])]
+    terms = [
+        joining.multiply(netlist, gate, branch, tensor) if isinstance(branch, View) else gate.scaled(branch)
+        for gate, branch in zip((condition, condition.scaled(-1.0, 1.0)), branches, strict=True)
+        if isinstance(branch, View) or branch.any()
+    ]
+    return joining.add(netlist, terms[0], terms[1], tensor) if len(terms) > 1 else terms[0]
+
+
+def of_streams(netlist: Netlist, function: str, operands: Sequence[View | Array], tensor: str) -> View:
+    """A function of linear views that need not share their codes. Only a choice's branches may be constants."""
+    first, *others = operands
+    assert isinstance(first, View)
+    if function == "select":
+        return _choice(netlist, first, others, tensor)
+    second = others[0]
+    assert isinstance(second, View)
+    if function in ("max", "min"):
+        return joining.extreme(netlist, function, first, second, tensor)
+    join = {"add": joining.add, "mul": joining.multiply, "div": dividing.divide}[function]
+    return join(netlist, first, second, tensor)
+
+
+def accuracy_after(netlist: Netlist, function: str, view: View, tensor: str) -> View:
+    """A function can make more of the noise in its argument than the budget for the next quantizer allows for."""
+    if not view.is_noisy:
+        return view
+    if FUNCTIONS[function].gives_whole_numbers and not (
+        function in ROUNDINGS and 0 < netlist.budget.gains[tensor] <= 1
+    ):
+        return view.at_best(Accuracy.CHOICE)
+    return view.at_best(Accuracy.STEEP) if function in STEEP_FUNCTIONS else view
