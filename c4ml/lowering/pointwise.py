@@ -9,7 +9,7 @@ from c4ml.arith.expression import Count, Expression, call
 from c4ml.lowering.applying import accuracy_after, of_streams
 from c4ml.lowering.logarithms import logarithm_of_noise
 from c4ml.lowering.netlist import Netlist
-from c4ml.lowering.quantizing import quantized
+from c4ml.lowering.quantizing import SLACK, quantized
 from c4ml.lowering.registry import lowers
 from c4ml.lowering.settling import settle
 from c4ml.lowering.view import View, linear
@@ -46,7 +46,9 @@ def _count(netlist: Netlist, op: CountThresholds, view: View) -> View:
 
 @lowers(Quantize)
 def _quantize(netlist: Netlist, op: Quantize, view: View) -> View:
-    return replace(quantized(netlist, view, op.gain, op.bias, op.quantizer), constant=_constants_after(op, view))
+    room = netlist.budget.sensitivity.room(netlist.node.inputs[0], op) if view.is_noisy else 1.0
+    codes = quantized(netlist, view, op.gain, op.bias, op.quantizer, SLACK * room)
+    return replace(codes, constant=_constants_after(op, view))
 
 
 def _with_constants(netlist: Netlist, op: Pointwise, views: tuple[View, ...]) -> View | None:
@@ -95,4 +97,8 @@ def _pointwise(netlist: Netlist, op: Pointwise, *views: View) -> View:
         return replace(logarithm, constant=_constants_after(op, first))
     arguments = [operand.value if isinstance(operand, View) else operand for operand in operands]
     formula = call(op.function, *arguments, *([compact(op.constant)] if op.constant.size else []), tensor=tensor)
-    return accuracy_after(netlist, op.function, _relabelled(op, formula, first, *views), tensor)
+    result = _relabelled(op, formula, first, *views)
+    if result.has_constants and not np.isfinite(result.constant).all():  # such as the logarithm of padding
+        low, high = np.nan_to_num(netlist.budget.visible[tensor], posinf=0, neginf=0)
+        result = replace(result, constant=np.nan_to_num(result.constant, posinf=high, neginf=low))
+    return accuracy_after(netlist, op.function, result, tensor)

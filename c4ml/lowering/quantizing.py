@@ -20,7 +20,7 @@ from c4ml.lowering.settling import settle
 from c4ml.lowering.view import View
 from c4ml.precision.budget import EXACT_STEPS
 
-_SLACK = 2.0**-8  # steps: what a circuit may add where it need not be exact
+SLACK = 2.0**-8  # steps: what a circuit may add where it need not be exact
 _CURVE_SLACK = 2.0**-5  # the same at worst, where segments stand for a curve; about 1 % of the codes then differ
 _FEW_STEPS = 2048  # over all channels, which are simply listed
 _MOST_EXACT_STEPS = 4096  # of a curve that is still built exactly
@@ -30,7 +30,7 @@ _FINE_STEPS = 2.0**-14
 
 def _by_shared_steps(netlist: Netlist, view: View, position: Scaled, quantizer: Quantizer) -> View | None:
     """A line for each channel, and one list of steps for all."""
-    error = (_SLACK if view.is_noisy else EXACT_STEPS) / netlist.budget.margin
+    error = (SLACK if view.is_noisy else EXACT_STEPS) / netlist.budget.margin
     if (domain := find_domain(view, position, quantizer, error)) is None:
         return None
     return try_requantize(netlist, on_domain(netlist, view, domain), domain.function, quantizer, relabel=True)
@@ -61,8 +61,10 @@ def _curved(netlist: Netlist, view: View, gain: Array, bias: Array, quantizer: Q
         ways += [partial(_by_shared_steps, netlist, view, position, quantizer)] * (len(steps) > 1)
         ways += [partial(listed, most_steps=4 * _MOST_EXACT_STEPS)]
     if view.is_noisy or not exact:
-        error = max(slack, _CURVE_SLACK / netlist.budget.margin)
-        ways += [partial(_by_interpolation, netlist, view, position, quantizer, error)]
+        coarsest = max(slack, _CURVE_SLACK / netlist.budget.margin)
+        error = min(max(netlist.budget.noise(view.tensor) * float(np.abs(gain).max()) / 3, 2 * _FINE_STEPS), coarsest)
+        interpolated = partial(_by_interpolation, netlist, view, position, quantizer)
+        ways += [lambda: interpolated(error) or (interpolated(coarsest) if coarsest > 2 * error else None)]
         if any(map(normalises, position.terms)):
             ways += [partial(_after_settling, netlist, view, gain, bias, quantizer, slack)]
     elif steps.max() <= _MOST_FINE_STEPS and position.gain.size > 1:
@@ -96,7 +98,7 @@ def _sign(netlist: Netlist, view: View, gain: Array, bias: Array) -> View:
 
 
 def quantized(
-    netlist: Netlist, view: View, gain: Array, bias: Array, quantizer: Quantizer, slack: float = _SLACK
+    netlist: Netlist, view: View, gain: Array, bias: Array, quantizer: Quantizer, slack: float = SLACK
 ) -> View:
     """A view of the codes of `value * gain + bias`. Its error is that ahead of the rounding.
 

@@ -16,6 +16,7 @@ from c4ml.precision.visibility import seen_ranges, within
 from c4ml.primitives import Affine, Move, Pointwise, Reduce, Reshape, Slide
 
 _VAST = 2.0**24  # beside which float32 loses a value of one
+_VAST_OVER_DATA = 2.0**4  # in a model whose own values are that large
 _DISTANCES = 2.0**4, 2.0**12  # times the largest ordinary value, at which a mask is tried
 
 
@@ -28,36 +29,24 @@ def _constants(node: Node) -> Array:
     return np.empty(0)
 
 
-def _is_vast(values: Array | Limits) -> bool:
-    return bool(np.any(np.abs(values) >= _VAST))
-
-
-def _clamped(graph: Graph, tensor: str, limits: Limits, proven: Limits) -> Graph:
-    """The graph with a tensor held within limits, on each side where it is vast."""
-    graph, nodes = replace(graph, shapes=dict(graph.shapes)), list(graph.nodes)
-    at = next(place for place, node in enumerate(nodes) if node.output == tensor)
-    chain = [nodes[at]]
-    for function, limit, end in zip(("max", "min"), limits, proven, strict=True):
-        if _is_vast(np.array(end)) and limit != end:
-            chain[-1] = replace(chain[-1], output=graph.new_tensor("unlimited", graph.shapes[tensor]))
-            clamp = Pointwise(function=function, constant=np.array(limit))
-            chain.append(Node(clamp, (chain[-1].output,), tensor, chain[0].origin))
-    return replace(graph, nodes=[*nodes[:at], *chain, *nodes[at + 1 :]])
-
-
 class _Masks:
     def __init__(self, graph: Graph) -> None:
         self.graph, self.stretches, self.proven = graph, Stretches(graph), proven_ranges(graph)
+        quantized = [self.proven[name] for name in graph.quantized if name in self.proven]
+        self.vast = max(_VAST, _VAST_OVER_DATA * np.abs(quantized).max(initial=0))
         self.visible = {name: within(self.proven[name], seen) for name, seen in seen_ranges(graph, self.proven).items()}
+
+    def is_vast(self, values: Array | Limits) -> bool:
+        return bool(np.any(np.abs(values) >= self.vast))
 
     def is_mask(self, node: Node) -> bool:
         """Whether a node brings in vast values, other than by changing the unit of real data."""
         if node.output in self.graph.quantized or not (
-            _is_vast(_constants(node)) and _is_vast(self.proven[node.output])
+            self.is_vast(_constants(node)) and self.is_vast(self.proven[node.output])
         ):
             return False
-        if not isinstance(op := node.op, Affine) or _is_vast(op.bias):
-            return not _is_vast(self.proven[node.inputs[0]]) or not np.isfinite(_constants(node)).all()
+        if not isinstance(op := node.op, Affine) or self.is_vast(op.bias):
+            return not self.is_vast(self.proven[node.inputs[0]]) or not np.isfinite(_constants(node)).all()
         return set(self.proven[node.inputs[0]]) <= {-1, 0, 1}
 
     def only_loses_maxima(self, tensor: str) -> bool:
@@ -70,7 +59,7 @@ class _Masks:
                 is_maximum = isinstance(node.op, Reduce) and node.op.function == "max"
                 if not (is_maximum or (isinstance(node.op, Move | Reshape | Slide) and len(node.inputs) == 1)):
                     return False
-                waiting += [node.output] * (self.proven[node.output][0] <= -_VAST)
+                waiting += [node.output] if self.proven[node.output][0] <= -self.vast else []
         return True
 
     def meeting(self, node: Node) -> str:
@@ -87,15 +76,44 @@ class _Masks:
                 break
         return node.output
 
+    def _clamped(self, tensor: str, limits: Limits) -> Graph:
+        """The graph with a tensor held within limits, on each side where it is vast."""
+        graph, nodes = replace(self.graph, shapes=dict(self.graph.shapes)), list(self.graph.nodes)
+        at = next(place for place, node in enumerate(nodes) if node.output == tensor)
+        chain = [nodes[at]]
+        for function, limit, end in zip(("max", "min"), limits, self.proven[tensor], strict=True):
+            if self.is_vast(np.array(end)) and limit != end:
+                chain[-1] = replace(chain[-1], output=graph.new_tensor("unlimited", graph.shapes[tensor]))
+                clamp = Pointwise(function=function, constant=np.array(limit))
+                chain.append(Node(clamp, (chain[-1].output,), tensor, chain[0].origin))
+        return replace(graph, nodes=[*nodes[:at], *chain, *nodes[at + 1 :]])
+
+    def limited(self, node: Node) -> Node:
+        """A node whose vast constants are cut to the visible range."""
+        limits, given = self.visible[node.output], self.proven[node.inputs[0]]
+        if isinstance(op := node.op, Move):
+            return replace(
+                node, op=replace(op, fill=np.where(np.abs(op.fill) < self.vast, op.fill, np.clip(op.fill, *limits)))
+            )
+        assert isinstance(op, Affine)
+        ends = [np.broadcast_arrays(op.evaluate(np.array(end)), op.bias)[0] for end in given]
+        low, high = (np.where(np.abs(end) < self.vast, end, np.clip(end, *limits)) for end in ends)
+        if set(given) <= {-1, 0, 1} and given[1] - given[0] == 1 and self.is_vast(op.gain):  # a comparison's two values
+            return replace(node, op=Affine(gain=shrink(high - low), bias=shrink(low - (high - low) * given[0])))
+        lost = (low == high) & (np.abs(ends[0]) >= self.vast)
+        return replace(
+            node, op=Affine(gain=shrink(np.where(lost, 0, op.gain)), bias=shrink(np.where(lost, low, op.bias)))
+        )
+
     @np.errstate(all="ignore")
     def at_a_distance(self, tensor: str) -> Graph | None:
         """The graph with the tensor's vast values merely far from its others, if the probes show no difference."""
         inputs = probe_inputs(self.graph, count_samples(self.graph))
         values, ends = self.graph.evaluate(inputs), self.stretches.ends(tensor, self.stretches.nodes(tensor))
         sizes = np.abs(np.append(values[tensor], self.proven[tensor]))
-        ordinary = 2.0 ** np.ceil(np.log2(sizes[sizes < _VAST].max(initial=1.0)))
+        ordinary = 2.0 ** np.ceil(np.log2(sizes[sizes < self.vast].max(initial=1.0)))
         for distance in ordinary * np.array(_DISTANCES):
-            trial = _clamped(self.graph, tensor, (-distance, distance), self.proven[tensor])
+            trial = self._clamped(tensor, (-distance, distance))
             results = trial.evaluate(inputs)
             if all(_agree(end, results, values) for end in ends):
                 return trial
@@ -111,19 +129,6 @@ def _agree(end: End, results: Mapping[str, Array], model: Mapping[str, Array]) -
     return bool(np.all(same | undefined | np.isinf(model[name])))
 
 
-def _limited(node: Node, limits: Limits, given: Limits) -> Node:
-    """A node whose vast constants are cut to the visible range. `given` is the range of its input."""
-    if isinstance(op := node.op, Move):
-        return replace(node, op=replace(op, fill=np.where(np.abs(op.fill) < _VAST, op.fill, np.clip(op.fill, *limits))))
-    assert isinstance(op, Affine)
-    ends = [np.broadcast_arrays(op.evaluate(np.array(end)), op.bias)[0] for end in given]
-    low, high = (np.where(np.abs(end) < _VAST, end, np.clip(end, *limits)) for end in ends)
-    if set(given) <= {-1, 0, 1} and given[1] - given[0] == 1 and _is_vast(op.gain):  # a comparison's two values
-        return replace(node, op=Affine(gain=shrink(high - low), bias=shrink(low - (high - low) * given[0])))
-    lost = (low == high) & (np.abs(ends[0]) >= _VAST)
-    return replace(node, op=Affine(gain=shrink(np.where(lost, 0, op.gain)), bias=shrink(np.where(lost, low, op.bias))))
-
-
 class LimitMasks(GraphPass):
     """Where the visible range has an end, a mask stops there, which is proven to change no result.
 
@@ -131,22 +136,24 @@ class LimitMasks(GraphPass):
     """
 
     def rewrite(self, graph: Graph) -> Graph:
-        if not any(_is_vast(_constants(node)) for node in graph.nodes):
+        if not any(np.any(np.abs(_constants(node)) >= _VAST) for node in graph.nodes):
             return graph
         masks = _Masks(graph)
         pools = [
             n for n in graph.nodes if isinstance(n.op, Move) and masks.is_mask(n) and masks.only_loses_maxima(n.output)
         ]
-        padding = {node.output for node in pools if _constants(node).max() <= -_VAST}
+        padding = {node.output for node in pools if _constants(node).max() <= -masks.vast}
         for node in [node for node in graph.nodes if masks.is_mask(node) and node.output not in padding]:
-            if _is_vast(masks.visible[meeting := masks.meeting(node)]) and (nearer := masks.at_a_distance(meeting)):
+            if masks.is_vast(masks.visible[meeting := masks.meeting(node)]) and (
+                nearer := masks.at_a_distance(meeting)
+            ):
                 masks = _Masks(nearer)
         nodes = []
         for node in masks.graph.nodes:
             if node.output in padding:  # lowering gives these the least code
                 node = replace(node, op=replace(node.op, fill=np.full_like(_constants(node), -np.inf)))  # type: ignore[call-arg]
             elif masks.is_mask(node):
-                node = _limited(node, masks.visible[node.output], masks.proven[node.inputs[0]])
+                node = masks.limited(node)
                 if not np.isfinite(_constants(node)).all():
                     raise C4mlError(
                         f"node {node.origin!r}: its infinite constants reach a result. "

@@ -11,11 +11,12 @@ from typing import NamedTuple
 import numpy as np
 
 from c4ml.arith.arrays import Array
-from c4ml.graph import Graph, Node, Shape
+from c4ml.graph import Graph, Node
 from c4ml.precision.stretches import applies
 from c4ml.primitives import Affine, Magnitude, Move, Pointwise, Reduce, Reshape, Slide
 
 _MOST_WAYS = 256  # through the graph, that one proof follows
+_MOST_DEPTH = 3  # of the sums and products in a dividend
 _MOST_CANDIDATES = 1 << 24
 
 
@@ -26,10 +27,6 @@ class Terms(NamedTuple):
     elements: Array
     factors: Array
     power: float = 1.0
-
-
-def _whole(tensor: str, shape: Shape) -> Terms:
-    return Terms(tensor, np.arange(prod(shape))[:, None], np.ones((prod(shape), 1)))
 
 
 class Dominance:
@@ -97,14 +94,16 @@ class Dominance:
             if node := self.producers.get(terms.tensor):
                 waiting += (self._no_greater if signed else self._no_larger)(node, terms)
 
-    def _source(self, tensor: str, signed: bool) -> Terms:
-        """The earliest tensor from which each element comes alone."""
-        terms = _whole(tensor, self.shapes[tensor])
-        while (node := self.producers.get(terms.tensor)) and (
-            earlier := (self._unmoved if signed else self._same_size)(node, terms)
-        ):
+    def _source(self, terms: Terms, signed: bool) -> Terms:
+        """The same elements, in the earliest tensor from which each comes alone."""
+        step = self._unmoved if signed else self._same_size
+        while (node := self.producers.get(terms.tensor)) and (earlier := step(node, terms)):
             terms = earlier
         return terms
+
+    def _whole(self, tensor: str) -> Terms:
+        size = prod(self.shapes[tensor])
+        return Terms(tensor, np.arange(size)[:, None], np.ones((size, 1)))
 
     def _best_factors(self, source: Terms, upper: Terms, signed: bool) -> Array:
         """For each element, the greatest factor of the source's element that `upper` is known to reach."""
@@ -114,16 +113,44 @@ class Dominance:
                 best = np.maximum(best, np.max(terms.factors * (terms.elements == source.elements), axis=1))
         return best
 
+    def _limits_of_product(self, source: Terms, operands: tuple[str, ...], upper: Terms, depth: int) -> Iterator[float]:
+        """One factor is bounded, as in a weighted mean, or each has a factor of the divisor, as in a cosine."""
+        for first, second in (operands, operands[::-1]):
+            one, other = source._replace(tensor=first), Terms(second, source.elements, np.ones_like(source.factors))
+            yield self._limit(one, upper, depth) * max(map(abs, self.ranges[second]))
+            for terms in islice(self._below(upper, signed=False), _MOST_WAYS):
+                node = self.producers.get(terms.tensor)
+                if node and applies(node.op, "mul") and terms.elements.shape[1] == 1:
+                    scaled = terms._replace(tensor=node.inputs[0])
+                    plain = terms._replace(tensor=node.inputs[1], factors=np.ones_like(terms.factors))
+                    yield self._limit(one, scaled, depth) * self._limit(other, plain, depth)
+
+    def _limit(self, dividend: Terms, upper: Terms, depth: int) -> float:
+        source = self._source(dividend, signed=False)
+        factors, node = source.factors[:, 0], self.producers.get(source.tensor)
+        limit = float(np.where(factors == 0, 0, factors / self._best_factors(source, upper, signed=False)).max())
+        if np.isfinite(limit) or not depth or node is None or source.power != 1:
+            return limit
+        limits: list[float] = []
+        if isinstance(node.op, Reduce) and node.op.function == "sum":
+            for terms in self._unreduced(node, source):
+                length = terms.elements.shape[1]
+                each = Terms(terms.tensor, terms.elements.reshape(-1, 1), terms.factors.reshape(-1, 1))
+                rows = np.repeat(np.arange(len(upper.elements)), length)
+                repeated = upper._replace(elements=upper.elements[rows], factors=upper.factors[rows])
+                limits.append(length * self._limit(each, repeated, depth - 1))
+        elif applies(node.op, "mul") or (applies(node.op, "select") and self.ranges[node.inputs[2]] == (0, 0)):
+            limits += self._limits_of_product(source, node.inputs[:2], upper, depth - 1)
+        return float(np.fmin.reduce([limit, *limits]))
+
     @np.errstate(all="ignore")
     def quotient_limit(self, dividend: str, divisor: str) -> float:
         """A bound on the magnitude of their quotient, which may be infinite."""
-        source = self._source(dividend, signed=False)
-        factors, best = source.factors[:, 0], self._best_factors(source, _whole(divisor, self.shapes[divisor]), False)
-        return float(np.where(factors == 0, 0, factors / best).max())
+        return self._limit(self._whole(dividend), self._whole(divisor), _MOST_DEPTH)
 
     def is_never_positive(self, term: str, negated: str) -> bool:
         """Whether the sum of two tensors is some x, less something that is at least x."""
-        source, upper = self._source(term, signed=True), self._source(negated, signed=True)
+        source, upper = (self._source(self._whole(name), signed=True) for name in (term, negated))
         node = self.producers.get(upper.tensor)
         if not (node and isinstance(node.op, Affine) and np.all(node.op.gain == -1) and not node.op.bias.any()):
             return False

@@ -20,6 +20,7 @@ _FLOAT32_ERROR = 2.0**-24
 # An error in a divisor may cancel later, as in two norms in a row. It must still leave the quotient its size, on
 # which that one's own budget rests. So an error as large as the divisor counts as this many steps.
 _STEPS_PER_DIVISOR = 1.0
+_TIE = 2.0**-22  # in steps from an edge
 _MOST_FLOAT32_STEPS = 0.25  # an element that float32's own error moves further asks nothing of the hardware
 
 
@@ -114,17 +115,26 @@ class Sensitivity:
             moved[node.output] = result + errors * random.choice([-1, 1], result.shape) if errors.any() else result
         return moved
 
+    @np.errstate(all="ignore")
+    def room(self, tensor: str, op: Quantize) -> float:
+        """1 if ordinary values lie anywhere between a quantizer's edges, and less the more of them crowd near one."""
+        positions = self.values[tensor][: self.samples] * op.gain + op.bias
+        beyond_edge = positions + 0.5 * (op.rounding not in ("FLOOR", "CEIL", "UP", "DOWN"))
+        distances = np.abs(beyond_edge - np.round(beyond_edge))
+        counts = (distances > _TIE) & (positions > op.low - 0.25) & (positions < op.high + 0.25)
+        return min(64 * float(np.quantile(np.where(counts, distances, 0.5), 0.05)), 1.0)  # 1.6 for an even spread
+
     def _steps_per_unit(self, end: End) -> Array:
         values, op = self.values[end.tensor], end.reader and end.reader.op
         if isinstance(op, Quantize):
             positions = values * op.gain + op.bias
-            finest = min(1.0, span(positions) / 16)
+            finest = min(1.0, span(positions) / 16, self.room(end.tensor, op))
             if op.rounding == "SIGN":  # whose step is arbitrary
                 finest = min(finest, _typical_size(values * op.gain + (op.bias - 0.5)) / 2)
             return np.abs(op.gain) / finest
         if op and applies(op, *ROUNDINGS):
             return np.ones(())
-        step = span(values) / 2**OUTPUT_BITS
+        step = max(span(values) / 2**OUTPUT_BITS, _typical_size(values) * _FLOAT32_ERROR / 4)
         return np.array(1 / (min(step, _typical_size(values) / 2**9) if op else step))
 
     def _new_judge(self, end: End, steep: bool) -> _Judge:
@@ -136,8 +146,9 @@ class Sensitivity:
             # A power that saturates is counted as if it were that of a weaker tone, which just does not.
             past_limits = np.where(limited == values, 0, np.sqrt(np.abs(limited / values))) * (not steep)
         if steep:
-            doubt = np.abs(self._as_float32.get(end.tensor, values) - values) * weight
-            weight = weight * ~((doubt >= _MOST_FLOAT32_STEPS) & (values == np.clip(values, *limits)))
+            doubt = np.abs(self._as_float32.get(end.tensor, values) - values)
+            ill_conditioned = (doubt * weight >= _MOST_FLOAT32_STEPS) & (doubt > np.abs(values) * 2**6 * _FLOAT32_ERROR)
+            weight = weight * ~(ill_conditioned & (values == np.clip(values, *limits)))
         return _Judge(values, limits, weight, past_limits, span(values))
 
     def _errors(self, end: End, moved: Array, steep: bool) -> Array:
