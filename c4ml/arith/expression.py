@@ -13,7 +13,7 @@ from typing import Any, TypeVar
 import numpy as np
 from numpy.typing import ArrayLike
 
-from c4ml.arith.arrays import Array
+from c4ml.arith.arrays import Array, compact
 from c4ml.arith.functions import FUNCTIONS, ROUNDINGS, Kind, add, count_thresholds
 from c4ml.arith.intervals import ONE, ZERO, Bounds, hull, times, unbounded_where
 
@@ -144,7 +144,7 @@ class Expression(ABC):
         return self.fold(lambda term, arguments: term.edited(edit, tuple(arguments)))
 
     def scaled(self, gain: ArrayLike = 1.0, bias: ArrayLike = 0.0) -> "Scaled":
-        return Scaled((self,), gain=np.asarray(gain, float), bias=np.asarray(bias, float))
+        return Scaled((self,), gain=compact(np.asarray(gain, float)), bias=compact(np.asarray(bias, float)))
 
     def of(self, inner: "Expression") -> "Expression":
         """The formula with another in the place of the code."""
@@ -270,5 +270,5 @@ class Count(Expression):
 
 
 def call(function: str, *arguments: Expression | ArrayLike, tensor: str = "") -> Call:
-    terms = (a if isinstance(a, Expression) else Constant(value=np.asarray(a, float)) for a in arguments)
+    terms = (a if isinstance(a, Expression) else Constant(value=compact(np.asarray(a, float))) for a in arguments)
     return Call(tuple(terms), function=function, tensor=tensor)

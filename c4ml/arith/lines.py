@@ -63,11 +63,13 @@ def _roundings(pieces: Pieces, quantizer: Quantizer) -> Iterator[_Rounded]:
     ends = input_at(quantizer.low - 1), input_at(quantizer.high + 1)
     first = np.fmin(np.fmax(np.floor(np.minimum(*ends)), pieces.first), pieces.last)
     last = np.fmax(np.fmin(np.ceil(np.maximum(*ends)), pieces.last), pieces.first)
-    # A line is turned about its pivot, and stays right there. An input that gives exactly zero comes first.
-    zero = input_at(0.0)
+    # A line is turned about its pivot, and stays right there. An input that gives exactly zero comes first, and then
+    # one on an edge beside zero, which is where the value zero lies if a quantizer rounds up or down.
     pivot = np.where((first <= 0) & (last >= 0), 0, np.floor((first + last) / 2))
-    gives_zero = (np.abs(zero - np.round(zero)) < 2.0**-20) & (first <= np.round(zero)) & (np.round(zero) <= last)
-    pivot = np.where(gives_zero, np.round(zero), pivot).astype(np.int64)
+    for exact in map(input_at, (-0.5, 0.5, 0.0)):
+        whole = np.round(exact)
+        pivot = np.where((np.abs(exact - whole) < 2.0**-20) & (first <= whole) & (whole <= last), whole, pivot)
+    pivot = pivot.astype(np.int64)
     reach, at_pivot = np.maximum(pivot - first, last - pivot), pieces.at(pivot)
     for shift in range(_LONGEST_SHIFT):
         unit = 2.0**-shift

@@ -4,7 +4,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from c4ml.arith.arrays import Array, compact
+from c4ml.arith.arrays import Array
 from c4ml.arith.expression import Count, Expression, call
 from c4ml.lowering.applying import accuracy_after, of_streams
 from c4ml.lowering.logarithms import logarithm_of_noise
@@ -35,7 +35,7 @@ def _relabelled(op: Primitive, value: Expression, carrier: View, *views: View) -
 
 @lowers(Affine)
 def _affine(netlist: Netlist, op: Affine, view: View) -> View:
-    return _relabelled(op, view.value.scaled(compact(op.gain), compact(op.bias)), view)
+    return _relabelled(op, view.value.scaled(op.gain, op.bias), view)
 
 
 @lowers(CountThresholds)
@@ -83,7 +83,7 @@ def _pointwise(netlist: Netlist, op: Pointwise, *views: View) -> View:
     tensor, first = netlist.node.output, views[0]
     if found := _with_constants(netlist, op, views):
         return found
-    operands = [compact(view.constants) if index and view.is_constant else view for index, view in enumerate(views)]
+    operands = [view.constants if index and view.is_constant else view for index, view in enumerate(views)]
     streams = [operand for operand in operands if isinstance(operand, View)]
     if any(
         v.stream is not first.stream or v.code_error != first.code_error or not np.array_equal(v.where, first.where)
@@ -96,7 +96,7 @@ def _pointwise(netlist: Netlist, op: Pointwise, *views: View) -> View:
     if op.function == "log" and (logarithm := logarithm_of_noise(netlist, first, tensor)):
         return replace(logarithm, constant=_constants_after(op, first))
     arguments = [operand.value if isinstance(operand, View) else operand for operand in operands]
-    formula = call(op.function, *arguments, *([compact(op.constant)] if op.constant.size else []), tensor=tensor)
+    formula = call(op.function, *arguments, *([op.constant] if op.constant.size else []), tensor=tensor)
     result = _relabelled(op, formula, first, *views)
     if result.has_constants and not np.isfinite(result.constant).all():  # such as the logarithm of padding
         low, high = np.nan_to_num(netlist.budget.visible[tensor], posinf=0, neginf=0)

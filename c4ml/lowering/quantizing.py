@@ -77,8 +77,8 @@ def _after_settling(netlist: Netlist, view: View, gain: Array, bias: Array, quan
     position, moved = view.value.scaled(gain, bias), 0.0
     if view.is_noisy and quantizer.rounding in ("FLOOR", "CEIL"):
         # Noisy codes land on an edge far more often than real values do, and sending them all one way would be a bias.
-        # They go to the even code instead. The value zero is made even first, so that it keeps its code.
-        moved = np.round(bias.flat[0]) % 2
+        # They go to the even code instead. The zero point is added afterwards, so that the value zero keeps its code.
+        moved = np.round(bias.flat[0])
         position = position.scaled(bias=ROUNDINGS[quantizer.rounding.lower()] - moved)
         quantizer = Quantizer(quantizer.low - moved, quantizer.high - moved)
     codes = requantize(netlist, view, position, quantizer, slack * view.is_noisy, relabel=True)

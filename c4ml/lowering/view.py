@@ -21,7 +21,7 @@ class Stream:
 
 
 def linear(scale: ArrayLike = 1.0, offset: ArrayLike = 0.0) -> Scaled:
-    return Code().scaled(compact(shrink(scale)), compact(shrink(offset)))
+    return Code().scaled(shrink(scale), shrink(offset))
 
 
 @dataclass(frozen=True, eq=False)

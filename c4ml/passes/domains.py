@@ -37,7 +37,8 @@ class CheckDomains(GraphPass):
         if not negative.any():
             return
         nodes = stretches.nodes(node.output)
-        moved = sensitivity.moved(nodes, {node.output: np.where(negative, np.nan, sensitivity.values[node.output])})
+        undefined = np.where(negative, np.nan, sensitivity.values[node.output])
+        moved = sensitivity.moved(node.output, nodes, lambda reader: undefined)
         ends = (end.tensor for end in stretches.ends(node.output, nodes))
         if any(np.any(np.isnan(moved[end]) & ~np.isnan(sensitivity.values[end])) for end in ends):
             raise C4mlError(

@@ -1,8 +1,10 @@
 """Nudge a tensor of the float model, and see by how many steps the next quantizer's input moves."""
 
-from collections.abc import Hashable
+from collections.abc import Callable, Hashable
 from dataclasses import dataclass
 from functools import cached_property
+from itertools import count
+from math import prod
 
 import numpy as np
 
@@ -84,10 +86,10 @@ class Sensitivity:
         values = (self.values[tensor] * gain).reshape(len(Probe), -1)
         return np.sqrt(np.mean(np.where(np.isfinite(values), np.minimum(np.abs(values), 1e150), 0) ** 2, axis=1))
 
-    def _noise(self, shape: tuple[int, ...]) -> Array:
-        if (size := int(np.prod(shape))) > len(self._normal):
-            self._normal = np.random.default_rng(1).standard_normal(size)
-        return self._normal[:size].reshape(shape)
+    def _noise(self, shape: tuple[int, ...], draw: int) -> Array:
+        if (size := prod(shape)) + draw > len(self._normal):
+            self._normal = np.random.default_rng(1).standard_normal(size + draw + 16)
+        return self._normal[draw : size + draw].reshape(shape)
 
     def _float32_error(self, node: Node, inputs: list[Array], result: Array) -> Array:
         """What a node's own roundings are in proportion to."""
@@ -164,10 +166,20 @@ class Sensitivity:
         shares = np.where(known, np.fmin(np.abs(moved / values - 1), 64), 0)
         return shares.reshape(len(Probe), self.samples, -1)
 
-    def moved(self, nodes: list[Node], changed: dict[str, Array]) -> dict[str, Array]:
-        """The tensors of a stretch, with some given other values."""
+    def moved(self, tensor: str, nodes: list[Node], altered: Callable[[int], Array]) -> dict[str, Array]:
+        """The tensors of a stretch, if the nth reader of the first is given `altered(n)` in its place.
+
+        Each reader may round a tensor for itself, and so its errors need not cancel where the readers meet.
+        """
+        changed, readers = {tensor: altered(0)}, count()
+
+        def read(name: str) -> Array:
+            if name == tensor and (reader := next(readers)):
+                return altered(reader)
+            return changed.get(name, self.values[name])
+
         for node in (node for node in nodes if not decides(node)):
-            changed[node.output] = node.op.evaluate(*(changed.get(name, self.values[name]) for name in node.inputs))
+            changed[node.output] = node.op.evaluate(*map(read, node.inputs))
             # Hardware relies on limits such as x / |x| <= 1 and x - max(x) <= 0, which an error can break.
             if applies(node.op, "div") or (applies(node.op, "add") and self.proven[node.output][1] == 0):
                 changed[node.output] = np.clip(changed[node.output], *self.proven[node.output])
@@ -181,8 +193,9 @@ class Sensitivity:
         """
         values, nodes, steep = self.values[tensor], self.stretches.nodes(tensor), tensor in self.stretches.steep
         scales = np.repeat(sizes, self.samples).reshape(-1, *[1] * (values.ndim - 1))
-        noise = scales * self._noise(values.shape) * (np.abs(values) if relative else values != 0)
-        moved, worst = self.moved(nodes, {tensor: values + noise}), np.zeros(len(Probe))
+        scales = scales * (np.abs(values) if relative else values != 0)
+        moved = self.moved(tensor, nodes, lambda reader: values + scales * self._noise(values.shape, reader))
+        worst = np.zeros(len(Probe))
         for end in self.stretches.ends(tensor, nodes):
             errors = self._errors(end, moved[end.tensor], steep)
             counted = np.array([_counted(errors[probe], probe, steep) for probe in Probe])
