@@ -124,6 +124,8 @@ class Quantize(Primitive):
         return Quantizer(self.low, self.high, self.rounding)
 
     def evaluate(self, *inputs: Array) -> Array:
+        if self.rounding == "SIGN":  # adding a half would lose a tiny value's sign
+            return np.where(np.isnan(inputs[0]), np.nan, add(inputs[0] * self.gain, self.bias - 0.5) >= 0)
         return self.quantizer(inputs[0] * self.gain + self.bias)
 
 

@@ -3,19 +3,19 @@
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from fractions import Fraction
+from math import frexp, lcm
 
 import numpy as np
 
 from c4ml.arith.arrays import Array, piece_of
-from c4ml.arith.lattice import are_whole
 from c4ml.arith.pieces import Pieces, exact_pieces, without_saturated_ends
 from c4ml.arith.ranges import Range, widen
-from c4ml.arith.rounding import Quantizer, shift_round
+from c4ml.arith.rounding import Quantizer, shift_round, snap
 from c4ml.arith.staircase import Curve, Staircase
 
 _LARGEST = 2.0**62
 _LONGEST_SHIFT = 96
-_MOST_DENOMINATOR = 1 << 14
+_MOST_ODD_DENOMINATOR, _MOST_DENOMINATOR = 1 << 16, 1 << 30
 # Errors below these show only where float32's own error decides the code.
 _FLOAT32_STEPS, _FLOAT32_SHARE_OF_SLOPE = 2.0**-22, 2.0**-26
 
@@ -63,14 +63,17 @@ def _roundings(pieces: Pieces, quantizer: Quantizer) -> Iterator[_Rounded]:
     ends = input_at(quantizer.low - 1), input_at(quantizer.high + 1)
     first = np.fmin(np.fmax(np.floor(np.minimum(*ends)), pieces.first), pieces.last)
     last = np.fmax(np.fmin(np.ceil(np.maximum(*ends)), pieces.last), pieces.first)
-    # A line is turned about its pivot, and stays right there. An input that gives exactly zero comes first, and then
-    # one on an edge beside zero, which is where the value zero lies if a quantizer rounds up or down.
+    # A line is turned about its pivot, and stays right there. The input of the value zero comes first. Half a step
+    # beside it comes next, since a quantizer that rounds up or down is built as one that rounds to nearest.
     pivot = np.where((first <= 0) & (last >= 0), 0, np.floor((first + last) / 2))
-    for exact in map(input_at, (-0.5, 0.5, 0.0)):
-        whole = np.round(exact)
-        pivot = np.where((np.abs(exact - whole) < 2.0**-20) & (first <= whole) & (whole <= last), whole, pivot)
+    at_pivot = pieces.at(pivot)
+    for position in quantizer.zero + np.array([-0.5, 0.5, 0.0]):
+        whole = np.round(exact := input_at(position))
+        hits = (np.abs(exact - whole) < 2.0**-20 + 2.0**-48 * np.abs(whole)) & (first <= whole) & (whole <= last)
+        hits &= np.abs(pieces.at(whole) - position) < 2.0**-30
+        pivot, at_pivot = np.where(hits, whole, pivot), np.where(hits, position, at_pivot)
     pivot = pivot.astype(np.int64)
-    reach, at_pivot = np.maximum(pivot - first, last - pivot), pieces.at(pivot)
+    reach = np.maximum(pivot - first, last - pivot)
     for shift in range(_LONGEST_SHIFT):
         unit = 2.0**-shift
         slope, value = np.round(pieces.slope / unit), np.round(at_pivot / unit)
@@ -84,15 +87,19 @@ def _roundings(pieces: Pieces, quantizer: Quantizer) -> Iterator[_Rounded]:
         yield _Rounded(lines, bool(np.all(tilt * reach + lift <= _FLOAT32_STEPS)))
 
 
+def _results(lines: Lines, channels: Array, inputs: Array) -> Array:
+    piece = piece_of(lines.first[:, 1:], channels, inputs)
+    bits = max(lines.sums.signed_bits, lines.shift) + 1
+    sums = widen(inputs, bits) * lines.slope[channels, piece] + lines.intercept[channels, piece]
+    return shift_round(sums, lines.shift, lines.rounding)
+
+
 def _matches(lines: Lines, curve: Curve, stairs: Staircase) -> bool:
     """Lines are monotone, so agreement at both ends of every step and every piece is agreement everywhere."""
     of_pieces = np.repeat(curve.channels, lines.first.shape[1])
     channels = np.concatenate([stairs.channel, stairs.channel, of_pieces, of_pieces])
     inputs = np.concatenate([stairs.first, stairs.last, lines.first.ravel(), lines.last.ravel()])
-    piece = piece_of(lines.first[:, 1:], channels, inputs)
-    bits = max(lines.sums.signed_bits, lines.shift) + 1
-    sums = widen(inputs, bits) * lines.slope[channels, piece] + lines.intercept[channels, piece]
-    codes = np.clip(shift_round(sums, lines.shift, lines.rounding), *stairs.codes)
+    codes = np.clip(_results(lines, channels, inputs), *stairs.codes)
     return bool(np.all(codes == curve.quantizer(curve.positions(channels, inputs))))
 
 
@@ -134,14 +141,24 @@ def exact_lines(curve: Curve, stairs: Staircase) -> Lines | None:
 
 
 def _denominator(pieces: Pieces) -> int | None:
-    """A small number that makes every position whole, as the 6 of an average of six does."""
+    """A number that makes every position whole, as the 6 of an average of six does, if there is a small one."""
     denominator = 1
-    for values in (pieces.slope, pieces.value):
-        while not (whole := are_whole(values * denominator)).all():
-            fraction = Fraction(float(values[~whole][0]) * denominator).limit_denominator(_MOST_DENOMINATOR)
-            if fraction.denominator == 1 or (denominator := denominator * fraction.denominator) > _MOST_DENOMINATOR:
-                return None
+    for value in np.unique([pieces.slope, pieces.value]).tolist():
+        mantissa, exponent = frexp(value)
+        fraction = Fraction(mantissa).limit_denominator(_MOST_ODD_DENOMINATOR) * Fraction(2) ** exponent
+        denominator = lcm(denominator, fraction.denominator)
+        if abs(fraction - value) > 2.0**-48 * abs(value) or denominator > _MOST_DENOMINATOR:
+            return None
     return denominator
+
+
+def breaks_a_tie(lines: Lines, curve: Curve, stairs: Staircase) -> bool:
+    """Whether the lines give another code at an input that lies exactly on an edge."""
+    channels, inputs = np.tile(stairs.channel, 2), np.concatenate([stairs.first, stairs.last])
+    positions = curve.positions(channels, inputs)
+    ties = np.flatnonzero(snap(positions) * 2 % 1 == 0)
+    codes = np.clip(_results(lines, channels[ties], inputs[ties]), *stairs.codes)
+    return bool(np.any(codes != curve.quantizer(positions[ties])))
 
 
 def _through_ties(pieces: Pieces, curve: Curve, denominator: int) -> Lines | None:

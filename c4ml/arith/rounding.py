@@ -33,6 +33,7 @@ class Quantizer:
     low: float = -np.inf
     high: float = np.inf
     rounding: str = "ROUND"
+    zero: float = 0.0  # the position of the value zero, at which a circuit that is only close must still be exact
 
     def __call__(self, positions: Array) -> Array:
         return MODES[self.rounding](np.clip(snap(positions), self.low, self.high))

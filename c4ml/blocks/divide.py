@@ -15,7 +15,7 @@ from c4ml.blocks.lanewise import Lanewise
 class Divide(Lanewise):
     """The last bit of a quotient says whether anything remained, so an exact one stays exact and none is biased.
 
-    A quotient past the output's range saturates, as one by zero does. Zero over zero is zero.
+    A quotient past the output's range saturates, as one by zero does. Only a dividend of zero gives zero.
     """
 
     template: ClassVar[str] = "divide"
@@ -50,7 +50,7 @@ class Divide(Lanewise):
         excess, lift = np.maximum(bit_lengths(np.abs(b)) - self.divisor_bits, 0), self.fraction - 1
         lifted = widen(np.abs(a), self.dividends.signed_bits + max(lift, 0) + 2) << max(lift, 0) >> max(-lift, 0)
         dividend, divisor = lifted >> excess, np.maximum(np.abs(b) >> excess, 1)
-        quotient = np.minimum(2 * (dividend // divisor) + (dividend % divisor != 0), self.limit).astype(np.int64)
+        quotient = np.clip(2 * (dividend // divisor) + (dividend % divisor != 0), 1, self.limit).astype(np.int64)
         return np.sign(a) * np.where(b == 0, self.limit, np.where(b < 0, -quotient, quotient))
 
     @property

@@ -50,7 +50,7 @@ def _on_grid_if_unseen(netlist: Netlist, branch: View | Array, other: View | Arr
     """A mask's constant only has to be out of sight. On the other branch's grid, it needs no multiplier."""
     if isinstance(branch, View) or not isinstance(other, View) or not other.scale.all():
         return branch
-    (low, high), step = netlist.budget.seen[tensor], np.abs(other.scale)
+    (low, high), step = netlist.proofs.seen[tensor], np.abs(other.scale)
     below, above = np.floor(branch / step) * step, np.ceil(branch / step) * step
     return shrink(np.where(branch <= low, below, np.where(branch >= high, above, branch)))
 
@@ -87,7 +87,7 @@ def accuracy_after(netlist: Netlist, function: str, view: View, tensor: str) -> 
     if not view.is_noisy:
         return view
     if FUNCTIONS[function].gives_whole_numbers and not (
-        function in ROUNDINGS and 0 < netlist.budget.gains[tensor] <= 1
+        function in ROUNDINGS and 0 < netlist.proofs.gains[tensor] <= 1
     ):
         return view.at_best(Accuracy.CHOICE)
     return view.at_best(Accuracy.STEEP) if function in STEEP_FUNCTIONS else view

@@ -7,10 +7,9 @@ from typing import NamedTuple
 import numpy as np
 
 from c4ml.arith.arrays import Array
-from c4ml.arith.lines import Lines, close_lines, exact_lines
+from c4ml.arith.lines import Lines, breaks_a_tie, close_lines, exact_lines
 from c4ml.arith.pieces import Pieces, exact_pieces
 from c4ml.arith.ranges import Range, index_bits
-from c4ml.arith.rounding import Quantizer
 from c4ml.arith.staircase import Curve, Staircase, find_staircase
 from c4ml.blocks.lanewise import Lanewise
 from c4ml.blocks.logarithm import Logarithm
@@ -54,7 +53,8 @@ def _lines(task: Task, stairs: Staircase | None) -> Lines | None:
     if stairs and not task.slack and (lines := exact_lines(curve, stairs)):
         return lines
     pieces = task.pieces or (exact_pieces(curve) if curve.position.piecewise_linear else None)
-    return close_lines(curve, pieces, task.slack) if pieces else None
+    lines = close_lines(curve, pieces, task.slack) if pieces else None
+    return None if lines and lines.error > task.slack and stairs and breaks_a_tie(lines, curve, stairs) else lines
 
 
 def _rescale(task: Task, stairs: Staircase | None) -> Iterator[Circuit]:
@@ -145,7 +145,9 @@ def circuits(task: Task) -> Iterator[Circuit]:
     limits = format_of(least, most).codes
     stairs = find_staircase(task.curve, task.most_steps)
     limits = Range(*(stairs.codes if stairs else limits))
-    task = replace(task, curve=replace(task.curve, quantizer=Quantizer(*limits, task.curve.quantizer.rounding)))
+    task = replace(
+        task, curve=replace(task.curve, quantizer=replace(task.curve.quantizer, low=limits.low, high=limits.high))
+    )
     yield from _rescale(task, stairs)
     if stairs:
         for circuit in (_thresholds, _table, _logarithm):

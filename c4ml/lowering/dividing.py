@@ -1,7 +1,7 @@
 """A quotient of two linear views, or the reciprocal of one."""
 
 from dataclasses import replace
-from math import ceil, log2
+from math import ceil, floor, log2
 
 import numpy as np
 
@@ -30,12 +30,12 @@ def _quotient(netlist: Netlist, operands: list[View], tensor: str) -> View:
     ratio = (a.scale if len(operands) > 1 else 1.0) / np.where(b.scale == 0, np.abs(b.scale).max() or 1.0, b.scale)
     sizes = np.abs(ratio[ratio != 0]) if ratio.any() else np.ones(1)
     # A quotient by zero stands for infinity, and stops at the visible range. If that has no end, the last finite does.
-    largest, visible = dividends.magnitude / _least_divisor(b.stream), max(map(abs, netlist.budget.visible[tensor]))
+    largest, visible = dividends.magnitude / _least_divisor(b.stream), max(map(abs, netlist.proofs.visible[tensor]))
     by_zero = divisors.low <= 0 <= divisors.high and np.isfinite(visible)
     largest = visible / sizes.min() if by_zero else min(largest, visible / sizes.min())
     error = Allowance(netlist, tensor, b.at_best(Accuracy.APPROXIMATE))(largest * sizes.max())
     fraction = ceil(log2(sizes.max() / error))
-    limit = max(ceil(largest * 2.0**fraction * (1 - 2.0**-28)), 1)
+    limit = max(floor(largest * 2.0**fraction * (1 + 2.0**-40)), 1)
 
     precise = min(limit.bit_length(), ceil(-log2(netlist.budget.relative_tolerance(tensor)))) + _GUARD_BITS
     gives = b.stream.format._replace(low=-limit * (dividends.signed or divisors.signed), high=limit)

@@ -23,6 +23,7 @@ from c4ml.lowering.view import View, linear
 
 _MOST_PLAIN_BITS = 8  # of a mantissa that is simply looked up
 _MOST_SEGMENTS = 1 << 14
+_FINEST_SHARE = 2.0**-28  # of a value, which such a table reaches, and which is a 16th of float32's error
 _MANTISSA_SHARE = 0.6  # the step of the mantissa, over the RMS noise allowed
 _LEAST_NOISY_BITS = 24
 
@@ -57,6 +58,7 @@ def _logarithm(netlist: Netlist, view: View, noise: float, lowest: float, floor:
 
     That of zero is `lowest` or less, or where that is not finite, a little less than that of the least code.
     """
+    noise = max(noise, _FINEST_SHARE)
     codes, at_zero = _positive_codes(netlist, view, noise / 4, floor)
     scale, takes = float(codes.scale.max()), codes.stream.format
     if (bits := max(ceil(-log2(noise * _MANTISSA_SHARE)), 0)) <= _MOST_PLAIN_BITS:
@@ -81,7 +83,7 @@ def _logarithm(netlist: Netlist, view: View, noise: float, lowest: float, floor:
 def logarithm(netlist: Netlist, view: View, tensor: str, base: float = np.e) -> View:
     budget, gain = netlist.budget, 1 / log(base)
     noise = 2 * budget.tolerance(tensor, exact=False) / gain
-    return _logarithm(netlist, view, min(noise, 0.25), budget.visible[tensor][0] / gain).scaled(gain)
+    return _logarithm(netlist, view, min(noise, 0.25), budget.proofs.visible[tensor][0] / gain).scaled(gain)
 
 
 def logarithm_of_noise(netlist: Netlist, view: View, tensor: str) -> View | None:
@@ -96,7 +98,7 @@ def logarithm_of_noise(netlist: Netlist, view: View, tensor: str) -> View | None
                 view, floor = view.with_value(inner), float(limit.max())
     if not view.is_noisy or not view.is_linear or view.stream.format.bits < _LEAST_NOISY_BITS:
         return None
-    lowest = log(floor) if floor else netlist.budget.visible[tensor][0]
+    lowest = log(floor) if floor else netlist.proofs.visible[tensor][0]
     result = _logarithm(netlist, view, min(netlist.budget.noise(tensor), 0.25), lowest, floor)
     return result.with_value(call("max", result.value, log(floor), tensor=tensor)) if floor else result
 
@@ -110,6 +112,7 @@ def _unit_and_share(netlist: Netlist, tensor: str, view: View, largest: float) -
 
 def _exponential(netlist: Netlist, view: View, unit: float, share: float, largest: float) -> View:
     """e to the power of a linear view. It is zero below half a unit, and stops at `largest`."""
+    share = max(share, _FINEST_SHARE)
     bits, precision = ceil(log2(2 / share)), ceil(log2(8 / share))
     table = _octave_table(
         call("exp", Code().scaled(log(2) / 2**bits)).scaled(2.0**precision), bits, 2**precision * share / 2
@@ -126,7 +129,7 @@ def _exponential(netlist: Netlist, view: View, unit: float, share: float, larges
 
 
 def _largest(netlist: Netlist, view: View, function: Expression, tensor: str) -> float:
-    reach = max(map(abs, netlist.budget.visible[tensor]))
+    reach = max(map(abs, netlist.proofs.visible[tensor]))
     return max(*map(abs, value_range(view, function, Quantizer(-reach, reach))), 2.0**-1000)
 
 

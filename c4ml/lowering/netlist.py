@@ -14,6 +14,7 @@ from c4ml.errors import UnsupportedError
 from c4ml.graph import Graph, Node
 from c4ml.lowering.view import Stream, View
 from c4ml.precision.budget import Budget
+from c4ml.precision.proofs import Proofs
 
 
 def format_of(low: Array, high: Array) -> Format:
@@ -42,6 +43,10 @@ class Netlist:
     settled: dict[View, View] = field(default_factory=dict)
     narrowed: dict[View, View] = field(default_factory=dict)
     counts: dict[str, int] = field(default_factory=dict)  # of the blocks of each kind, which number their names
+
+    @property
+    def proofs(self) -> Proofs:
+        return self.budget.proofs
 
     def add(self, block: Block, inputs: list[Stream], low: Array, high: Array) -> Stream:
         name = self._free_name(block.template)

@@ -18,10 +18,11 @@ from c4ml.lowering.quantizing import quantized
 from c4ml.lowering.rescaling import largest_code, on_steps, value_range
 from c4ml.lowering.settling import arranged, exactly
 from c4ml.lowering.view import Stream, View, axis_order, elements_in, linear, positions_in
-from c4ml.precision.sensitivity import OUTPUT_BITS
+from c4ml.precision.sensitivity import OUTPUT_BITS, span
 from c4ml.primitives import Matrix, Move, Primitive, Quantize, Reduce, Reshape
 
 _MOST_ERROR = 0.125  # in the steps of an output that is called exact
+_FLOAT32_OUTPUT_BITS = 22  # over the span of the values, that such an output keeps at least
 _SLACK = 0.02  # in steps of an output that has no quantizer
 
 
@@ -91,7 +92,7 @@ def lower_input(netlist: Netlist, op: Quantize, tensor: str, order: tuple[int, .
 
 def _in_sixteen_bits(netlist: Netlist, view: View, tensor: str) -> View:
     """A linear view is only shifted. Otherwise the codes span the range, with one of them for zero if that is in it."""
-    least, most = value_range(view, view.value, Quantizer(*netlist.budget.proven[tensor]))
+    least, most = value_range(view, view.value, Quantizer(*netlist.proofs.ranges[tensor]))
     if view.is_linear:
         step = view.scale.flat[0] if view.scale.size == 1 and view.scale.any() else 1.0
         reach = max(-least, most, 2.0**-100) / (2 ** (OUTPUT_BITS - (least < 0)) - 1)
@@ -106,11 +107,14 @@ def _in_sixteen_bits(netlist: Netlist, view: View, tensor: str) -> View:
     return replace(codes.scaled(step, origin), constant=view.constant)
 
 
-def _without_noise_bits(netlist: Netlist, view: View) -> View:
-    """An activation is as close as float32, but a sum of its roundings leaves low bits that mean nothing."""
-    if view.is_noisy or not _MOST_ERROR < view.code_error < np.inf:
+def _without_noise_bits(netlist: Netlist, view: View, tensor: str) -> View:
+    """A result that is only as close as float32 may have low bits that mean nothing."""
+    if view.is_noisy or view.code_error <= _MOST_ERROR or view.stream.format.bits <= _FLOAT32_OUTPUT_BITS:
         return view
-    step = np.where(view.scale == 0, 1.0, view.scale) / power_of_two_below(_MOST_ERROR / view.code_error)
+    coarsest = span(netlist.budget.sensitivity.values[tensor]) / 2**_FLOAT32_OUTPUT_BITS
+    scale = np.where(view.scale == 0, coarsest, view.scale)
+    dropped = 2.0 ** np.floor(np.log2(np.clip(coarsest / np.abs(scale).max(), 1, 2 * view.code_error / _MOST_ERROR)))
+    step = scale * dropped
     offset = view.offset * (zero_codes(view.scale, view.offset, largest_code(view)) == 0)
     return on_steps(netlist, view.scaled(bias=-offset), step, slack=0.0).scaled(bias=offset)
 
@@ -122,7 +126,7 @@ def output_view(netlist: Netlist, view: View, tensor: str) -> View:
     whole = view.value.is_stepped
     few = view.is_linear and view.accuracy == Accuracy.CHOICE and view.stream.format.bits <= OUTPUT_BITS
     if (view.accuracy < Accuracy.APPROXIMATE or whole or few) and (exact := exactly(netlist, view)):
-        return _without_noise_bits(netlist, exact) if tensor in netlist.budget.stretches.bent else exact
+        return _without_noise_bits(netlist, exact, tensor)
     netlist.graph.notes.append(f"Output {tensor!r} has no quantizer and no exact form, and gets {OUTPUT_BITS} bits.")
     return _in_sixteen_bits(netlist, view, tensor)
 

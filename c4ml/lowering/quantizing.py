@@ -106,6 +106,7 @@ def quantized(
     """
     if quantizer.rounding == "SIGN":
         return _sign(netlist, view, gain, bias)
+    quantizer = replace(quantizer, zero=float(bias.flat[0]))
     position, codes, slack = view.value.scaled(gain, bias), None, slack / netlist.budget.margin
     if "smooth" in position.kinds:
         codes = _curved(netlist, view, gain, bias, quantizer, slack)

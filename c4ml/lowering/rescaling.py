@@ -111,7 +111,7 @@ def reach(view: View) -> float:
 def _visible_codes(netlist: Netlist, view: View) -> tuple[float, float]:
     """The codes beyond which nothing sees a difference, if those of the stream reach much further."""
     with np.errstate(all="ignore"):
-        ends = np.array([(limit - view.offset) / view.scale for limit in netlist.budget.visible[view.tensor]])
+        ends = np.array([(limit - view.offset) / view.scale for limit in netlist.proofs.visible[view.tensor]])
     codes, ends = view.stream.format.codes, ends[np.broadcast_to(view.scale != 0, ends.shape)]
     low, high = (np.clip(end, *codes) for end in (np.floor(ends.min(initial=0)) - 1, np.ceil(ends.max(initial=0)) + 1))
     return (low, high) if max(-low, high) * _WORTH_SATURATING < codes.magnitude else (-np.inf, np.inf)
@@ -119,7 +119,7 @@ def _visible_codes(netlist: Netlist, view: View) -> tuple[float, float]:
 
 def _with_visible_scale(netlist: Netlist, view: View) -> View:
     """Where one code's step already leaves the visible range, a smaller step that still does is as good."""
-    beyond = 4 * max(map(abs, netlist.budget.visible[view.tensor]))
+    beyond = 4 * max(map(abs, netlist.proofs.visible[view.tensor]))
     if not np.any(vast := np.abs(view.scale) > 2 * beyond) or not beyond:
         return view
     nearest = np.round(-view.offset / np.where(vast, view.scale, np.inf))  # the one code that can be seen
@@ -159,7 +159,7 @@ def _narrowed(netlist: Netlist, given: View) -> View:
 
 def narrowed(netlist: Netlist, view: View) -> View:
     """A view without the low bits, and the high values, that the next quantizer could not see."""
-    if not view.tensor:
+    if not view.tensor or view.is_constant:
         return view
     if view not in netlist.narrowed:
         netlist.narrowed[view] = _narrowed(netlist, view)

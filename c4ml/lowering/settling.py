@@ -26,11 +26,12 @@ from c4ml.lowering.view import View, linear
 _EXACT_EXTRA_BITS = 8
 _MOST_EXACT_CODES = 1024  # over all channels, for which a smooth function is listed to float32's precision
 _MOST_LISTED = 4096  # steps that are worth listing beside an approximation
+_RELAXATIONS = 8.0 ** np.arange(1, 8)
 _MOST_TERMS_TO_SPLIT = 16  # of a formula that is also tried term by term, for its area
 
 
 def _visible(netlist: Netlist, term: Expression) -> Quantizer:
-    return Quantizer(*netlist.budget.visible[term.tensor])
+    return Quantizer(*netlist.proofs.visible[term.tensor])
 
 
 def _listed(
@@ -112,7 +113,14 @@ def _closely(netlist: Netlist, view: View, term: Expression) -> View | None:
         return found
     if normalises(term):
         return _term_by_term(netlist, view, term)
-    return _rounded(listed(most_steps=MOST_STEPS), allowance, 0.5)
+    if found := listed(most_steps=MOST_STEPS):
+        return _rounded(found, allowance, 0.5)
+    # The rarest probes ask for more than any table can give. What ordinary inputs need is still required.
+    for coarser in error * _RELAXATIONS:
+        netlist.budget.require(term.tensor, coarser)
+        if found := approximated(netlist, view, term, coarser, 1.0, limits):
+            return found.rounded(exact=False)
+    return None
 
 
 def _is_single(view: View, term: Expression) -> bool:

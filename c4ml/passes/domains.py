@@ -6,7 +6,7 @@ from c4ml.errors import C4mlError
 from c4ml.graph import Graph, Node
 from c4ml.passes.base import GraphPass
 from c4ml.precision.sensitivity import Sensitivity
-from c4ml.precision.stretches import Stretches, applies
+from c4ml.precision.stretches import applies
 from c4ml.primitives import Pointwise
 
 _ROUNDING_ERROR = 2.0**-20  # of the largest value: a variance may come out this far below zero
@@ -22,9 +22,9 @@ class CheckDomains(GraphPass):
 
     def rewrite(self, graph: Graph) -> Graph:
         if candidates := list(filter(_needs_positive, graph.nodes)):
-            sensitivity = Sensitivity(graph, Stretches(graph))
+            sensitivity = Sensitivity(graph)
             for node in candidates:
-                if sensitivity.proven[node.inputs[0]][0] < 0:
+                if sensitivity.proofs.ranges[node.inputs[0]][0] < 0:
                     self._check(node, sensitivity)
         return graph
 

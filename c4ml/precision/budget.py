@@ -1,19 +1,14 @@
 """How wrong each tensor may be, worked back from the next quantizer's step. Every rounding asks here."""
 
-from functools import cached_property
-
 import numpy as np
 
 from c4ml.arith.arrays import Array
 from c4ml.arith.functions import ROUNDINGS
 from c4ml.errors import UnsupportedError
 from c4ml.graph import Graph, Operation
-from c4ml.precision.gains import worst_gains
 from c4ml.precision.probes import Probe
-from c4ml.precision.ranges import Limits
 from c4ml.precision.sensitivity import OUTPUT_BITS, Sensitivity, span
-from c4ml.precision.stretches import Stretches, applies
-from c4ml.precision.visibility import seen_ranges, within
+from c4ml.precision.stretches import applies
 from c4ml.primitives import Quantize
 
 EXACT_STEPS = 2.0**-17  # as much as float32 itself is wrong by at an 8-bit quantizer
@@ -36,26 +31,10 @@ def _has_edge_at_zero(op: Operation) -> bool:
 class Budget:
     def __init__(self, graph: Graph, steps: float, margin: float = 1.0) -> None:
         """`steps` is the RMS noise that each quantizer may see. Roundings are `margin` times finer still."""
-        self.graph, self.steps, self.margin, self.stretches = graph, steps, margin, Stretches(graph)
-        self.sensitivity = Sensitivity(graph, self.stretches)
+        self.steps, self.margin = steps, margin
+        self.sensitivity = Sensitivity(graph)
+        self.stretches, self.proofs = self.sensitivity.stretches, self.sensitivity.proofs
         self._allowed: dict[tuple[str, bool], Array] = {}
-
-    @property
-    def proven(self) -> dict[str, Limits]:
-        return self.sensitivity.proven
-
-    @cached_property
-    def seen(self) -> dict[str, Limits]:
-        return seen_ranges(self.graph, self.proven)
-
-    @cached_property
-    def visible(self) -> dict[str, Limits]:
-        """What is seen of each proven range. Any number of tensors may saturate at these limits at once."""
-        return {name: within(seen, self.proven[name]) for name, seen in self.seen.items()}
-
-    @cached_property
-    def gains(self) -> dict[str, float]:
-        return worst_gains(self.graph, self.visible)
 
     def is_steep(self, tensor: str) -> bool:
         return tensor in self.stretches.steep
@@ -117,7 +96,7 @@ class Budget:
 
     def tolerance(self, tensor: str, exact: bool) -> float:
         """The most by which a rounding may move each element, even if it moves them all alike."""
-        noise, gain = self.noise(tensor), self.gains[tensor] * self.stretches.count_sources(tensor) * self.margin
+        noise, gain = self.noise(tensor), self.proofs.gains[tensor] * self.stretches.count_sources(tensor) * self.margin
         tolerance = float(np.clip(_WORST_CASE_STEPS / gain if gain else np.inf, noise / 2 / _MOST_CAUTION, noise / 2))
         return self._as_float32(tensor, tolerance) if exact else tolerance
 
@@ -129,6 +108,6 @@ class Budget:
         """Refuse a rounding that a stream's width forces, if even ordinary inputs would show it."""
         if error > 4 * self.margin * self.noise_by_probe(tensor)[Probe.LOUD]:
             raise UnsupportedError(
-                "its values span more than the 63 bits of a stream, at the precision that the next quantizer needs. "
+                "the next quantizer needs its values more finely than a table, or the 63 bits of a stream, can give. "
                 "Put a Clip or a quantizer ahead of it"
             )

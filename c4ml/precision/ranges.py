@@ -23,7 +23,8 @@ def _bounds(op: Operation, *inputs: Bounds) -> Bounds:
         case Matrix():
             rising, falling = Matrix(weights=np.maximum(op.weights, 0)), Matrix(weights=np.minimum(op.weights, 0))
             least, most = (rising.evaluate(a) + falling.evaluate(b) for a, b in ((low, high), (high, low)))
-            return least - np.abs(least) * (_MARGIN - 1), most + np.abs(most) * (_MARGIN - 1)
+            margin = np.nan_to_num(most - least, posinf=0) * (_MARGIN - 1)
+            return np.where((least >= 0) & (least < margin), 0, least - margin), most + margin
         case Magnitude():
             return np.zeros_like(low), op.evaluate(*map(magnitude, inputs))
         case Primitive() if not op.is_monotone:

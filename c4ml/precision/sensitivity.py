@@ -13,7 +13,7 @@ from c4ml.arith.functions import ROUNDINGS
 from c4ml.arith.intervals import Bounds, hull
 from c4ml.graph import Graph, Node
 from c4ml.precision.probes import Probe, count_samples, probe_inputs
-from c4ml.precision.ranges import Limits, proven_ranges
+from c4ml.precision.proofs import Proofs
 from c4ml.precision.stretches import End, Stretches, applies, decides
 from c4ml.primitives import Affine, Fourier, Matrix, Move, Quantize, Reduce, Reshape, Slide
 
@@ -67,8 +67,9 @@ class _Judge:
 
 
 class Sensitivity:
-    def __init__(self, graph: Graph, stretches: Stretches) -> None:
-        self.graph, self.stretches, self.samples = graph, stretches, count_samples(graph)
+    def __init__(self, graph: Graph) -> None:
+        self.graph, self.samples = graph, count_samples(graph)
+        self.stretches, self.proofs = Stretches(graph), Proofs(graph)
         self._judges: dict[Hashable, _Judge] = {}
         self._normal = np.empty(0)
 
@@ -76,10 +77,6 @@ class Sensitivity:
     def values(self) -> dict[str, Array]:
         with np.errstate(all="ignore"):
             return self.graph.evaluate(probe_inputs(self.graph, self.samples))
-
-    @cached_property
-    def proven(self) -> dict[str, Limits]:
-        return proven_ranges(self.graph)
 
     def rms(self, tensor: str, gain: Array | float = 1.0) -> Array:
         """For each kind of probe."""
@@ -134,9 +131,12 @@ class Sensitivity:
             if op.rounding == "SIGN":  # whose step is arbitrary
                 finest = min(finest, _typical_size(values * op.gain + (op.bias - 0.5)) / 2)
             return np.abs(op.gain) / finest
-        if op and applies(op, *ROUNDINGS):
+        # A rounding is like a quantizer, unless its step is several of the next one's. Then it is like a comparison.
+        if end.reader and applies(end.reader.op, *ROUNDINGS) and self.proofs.gains[end.reader.output] <= 1:
             return np.ones(())
         step = max(span(values) / 2**OUTPUT_BITS, _typical_size(values) * _FLOAT32_ERROR / 4)
+        if op and applies(op, *ROUNDINGS):
+            return np.array(1 / min(step, 2.0**-9))
         return np.array(1 / (min(step, _typical_size(values) / 2**9) if op else step))
 
     def _new_judge(self, end: End, steep: bool) -> _Judge:
@@ -158,6 +158,11 @@ class Sensitivity:
         if (key := (end.tensor, end.reader and end.reader.output, steep)) not in self._judges:
             self._judges[key] = self._new_judge(end, steep)
         return self._judges[key](moved).reshape(len(Probe), self.samples, -1)
+
+    def _stays_zero(self, tensor: str) -> Array:
+        """A zero that comes of other zeros is exact in hardware. One from a cancellation, as log(1) is, need not be."""
+        zeros = self.values[tensor] == 0
+        return zeros & (self._as_float32.get(tensor, zeros * 0) == 0) if zeros.any() else zeros
 
     def _shares(self, divisor: str, moved: Array) -> Array:
         """[probes, samples, elements]: the errors as shares of the values, where float32 knows those well."""
@@ -181,8 +186,8 @@ class Sensitivity:
         for node in (node for node in nodes if not decides(node)):
             changed[node.output] = node.op.evaluate(*map(read, node.inputs))
             # Hardware relies on limits such as x / |x| <= 1 and x - max(x) <= 0, which an error can break.
-            if applies(node.op, "div") or (applies(node.op, "add") and self.proven[node.output][1] == 0):
-                changed[node.output] = np.clip(changed[node.output], *self.proven[node.output])
+            if applies(node.op, "div") or (applies(node.op, "add") and self.proofs.ranges[node.output][1] == 0):
+                changed[node.output] = np.clip(changed[node.output], *self.proofs.ranges[node.output])
         return changed
 
     @np.errstate(all="ignore")
@@ -193,7 +198,7 @@ class Sensitivity:
         """
         values, nodes, steep = self.values[tensor], self.stretches.nodes(tensor), tensor in self.stretches.steep
         scales = np.repeat(sizes, self.samples).reshape(-1, *[1] * (values.ndim - 1))
-        scales = scales * (np.abs(values) if relative else values != 0)
+        scales = scales * (np.abs(values) if relative else ~self._stays_zero(tensor))
         moved = self.moved(tensor, nodes, lambda reader: values + scales * self._noise(values.shape, reader))
         worst = np.zeros(len(Probe))
         for end in self.stretches.ends(tensor, nodes):

@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from c4ml.arith.functions import STEEP_FUNCTIONS, Wave
 from c4ml.graph import Graph, Node, Operation
-from c4ml.primitives import Affine, Angle, Magnitude, Pointwise, Primitive
+from c4ml.primitives import Angle, Magnitude, Pointwise, Primitive
 
 
 class End(NamedTuple):
@@ -77,16 +77,6 @@ class Stretches:
                 for name in node.inputs:
                     found[node.output] |= found[name]
                 found[node.output] |= (isinstance(node.op, Primitive) and node.op.adds_noise) << place
-        return found
-
-    @cached_property
-    def bent(self) -> set[str]:
-        """The tensors that have passed an activation since the last decision."""
-        found = set[str]()
-        for node in (node for node in self.graph.nodes if not decides(node)):
-            bends = isinstance(node.op, Primitive) and node.op.elementwise and not isinstance(node.op, Affine)
-            if (bends and not applies(node.op, "add", "mul", "square")) or not found.isdisjoint(node.inputs):
-                found.add(node.output)
         return found
 
     def count_sources(self, tensor: str) -> int:

@@ -84,7 +84,11 @@ class Reference:
 
     def _typed(self, name: str, values: Array) -> Array:
         dtype = helper.tensor_dtype_to_np_dtype(self.types[name] or 1)
-        return np.round(values).astype(dtype) if dtype.kind in "iu" else np.asarray(values)
+        if dtype.kind not in "iu":
+            return np.asarray(values)
+        # A quantizer that the host applies may have codes between the type's values or past them.
+        typed = np.round(values).clip(np.iinfo(dtype).min, np.iinfo(dtype).max).astype(dtype)
+        return typed if np.allclose(typed, values, rtol=0, atol=2.0**-20) else np.asarray(values)
 
     def evaluate(self, node: NodeProto, operands: Operands) -> dict[str, Array]:
         """One node's results. A quantizer saturates an infinity, and passes NaN on, since it has no code."""

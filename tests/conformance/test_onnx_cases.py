@@ -43,8 +43,6 @@ REFUSED_ON_CONSTANTS = {
     "blocked quantization": ["dequantizelinear_blocked"],
     "training mode": REFUSED["training mode"],
 }
-# Faults that are still to be fixed: a quotient's precision, and a self-check that wraps an integer input.
-KNOWN_FAULTS = ["div", "div_bcast", "div_example", "dequantizelinear", "dequantizelinear_axis"]
 # onnx's stored results count what `ceil_mode` adds as padding. onnxruntime does not, and c4ml follows it.
 DISPUTED = ["averagepool_3d_dilations_large_count_include_pad_is_1_ceil_mode_is_True"]
 OUTPUT_BITS = 10
@@ -174,7 +172,7 @@ def check_refusal(name, error, allowed):
 @pytest.mark.parametrize(
     "name",
     [
-        pytest.param(name, marks=[pytest.mark.xfail(reason="a known fault")] * (name in KNOWN_FAULTS))
+        name
         for name, case in CASES.items()
         if next(data_of(case))[0].size  # no port carries an empty tensor
     ],
