@@ -170,6 +170,26 @@ def test_a_softmax_that_is_spelled_out(subtracts):
     check(net, spelled_softmax(net, vector(net, scale=0.5), subtracts), softmax, 1 / 255, signed=0)
 
 
+@pytest.mark.parametrize("subtracts", [True, False])
+def test_the_logarithm_of_a_softmax_follows_its_tail(subtracts):
+    net = Net()
+    y = net.op("Log", spelled_softmax(net, vector(net, scale=0.25), subtracts))
+    check(net, y, lambda x: np.log(softmax(x)), 0.26, bits=9)
+
+
+def test_a_cosine_and_a_masked_mean_have_ranges_of_their_own():
+    net = Net()
+    a, b = vector(net), vector(net)
+    norms = net.op("Max", net.op("Mul", *(net.op("ReduceL2", x, ints(1)) for x in (a, b))), 1e-8)
+    mask = net.op("Cast", net.op("Greater", b, 0.0), to=1)
+    dot, masked, count = (net.op("ReduceSum", x, ints(1)) for x in (net.op("Mul", a, b), net.op("Mul", a, mask), mask))
+    design = c4ml.compile(net.model(net.op("Div", dot, norms), net.op("Div", masked, net.op("Max", count, 1e-9))))
+    a, b = inputs_for(design)
+    cosine, mean = design.predict(a, b)
+    assert np.abs(cosine - total(a * b) / np.maximum(np.sqrt(total(a * a) * total(b * b)), 1e-8)).max() < 1e-3
+    assert np.abs(mean - total(a * (b > 0)) / np.maximum(total(b > 0), 1e-9)).max() < 3e-3
+
+
 @pytest.mark.parametrize(
     ("op", "constants", "reference", "step"),
     [

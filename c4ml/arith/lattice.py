@@ -66,7 +66,7 @@ def common_unit(scales: Array) -> float:
     if len(sizes) == 2:
         ratio = Fraction(sizes[1]) / Fraction(sizes[0])
         # A ratio that only float64 has rounded comes first: an earlier sum may have made a unit such as 1 / 107.
-        for bits, precision in [(14, 50), *((bits, FLOAT32_BITS) for bits in range(FLOAT32_BITS + 1))]:
+        for bits, precision in [(17, 50), *((bits, FLOAT32_BITS) for bits in range(FLOAT32_BITS + 1))]:
             near = ratio.limit_denominator(1 << bits)
             if abs(near - ratio) <= ratio / 2**precision:
                 return kept / (near.denominator if kept == sizes[0] else near.numerator)

@@ -10,14 +10,16 @@ from c4ml.arith.arrays import Array
 from c4ml.arith.expression import Scaled, call
 from c4ml.arith.functions import ROUNDINGS
 from c4ml.arith.intervals import hull
+from c4ml.arith.lattice import are_whole
 from c4ml.arith.rounding import Quantizer
 from c4ml.blocks.checkpoint import Accuracy
 from c4ml.lowering.applying import normalises
 from c4ml.lowering.curves import approximated, find_domain, on_domain
 from c4ml.lowering.netlist import Netlist
 from c4ml.lowering.requantizing import find_channels, requantize, try_requantize
+from c4ml.lowering.rescaling import MOST_CODE
 from c4ml.lowering.settling import settle
-from c4ml.lowering.view import View
+from c4ml.lowering.view import View, linear
 from c4ml.precision.budget import EXACT_STEPS
 
 SLACK = 2.0**-8  # steps: what a circuit may add where it need not be exact
@@ -92,8 +94,10 @@ def _sign(netlist: Netlist, view: View, gain: Array, bias: Array) -> View:
         position = call("positive", excess.scaled(-1.0)).scaled(-1.0, 1.0)
         codes = try_requantize(netlist, view, position, Quantizer(0, 1), relabel=True)
         return codes or _sign(netlist, settle(netlist, view), gain, bias)
-    sizes = np.where(excess.gain == 0, np.abs(excess.bias) + (excess.bias == 0), np.abs(excess.gain))
-    position = excess.scaled(2.0 ** -np.floor(np.log2(sizes)), 0.5)
+    with np.errstate(all="ignore"):  # counted in codes, where the value zero is exactly a whole number
+        margin = np.where(excess.gain == 0, np.sign(excess.bias), excess.bias / np.abs(excess.gain))
+    margin = np.clip(np.where(are_whole(margin), np.round(margin), np.floor(margin)), -MOST_CODE * 2, MOST_CODE * 2)
+    position = linear(np.sign(excess.gain), margin + 0.5)
     return requantize(netlist, view, position, Quantizer(0, 1, "SIGN"), relabel=True)
 
 

@@ -11,7 +11,7 @@ from numpy.typing import ArrayLike
 from c4ml.arith.arrays import Array
 from c4ml.graph import Graph, Node, Operation
 from c4ml.passes.base import GraphPass
-from c4ml.precision.ranges import proven_ranges
+from c4ml.precision.ranges import Limits, proven_ranges
 from c4ml.precision.stretches import applies
 from c4ml.primitives import Affine, Matrix, Move, Pointwise, Reduce, Reshape
 
@@ -32,6 +32,8 @@ class _Factoring:
     def __init__(self, graph: Graph) -> None:
         self.graph, self.nodes, self.origin = graph, list[Node](), ""
         self.factored: dict[str, Factored] = {}
+        self.modest: set[str] = set()  # the factored tensors that fixed point holds well, but for their tails
+        self.sums: set[str] = set()  # those of them that hold a greatest term, and so have no tail
         self.written: dict[bytes, str] = {}
         self.moves: dict[str, tuple[str, Array]] = {}  # the source and the index of each
 
@@ -126,7 +128,7 @@ class _Factoring:
 
     def plain(self, node: Node) -> str | None:
         """A logarithm, or a quotient whose exponents may cancel, from the factors."""
-        if applies(node.op, "log", "log2"):
+        if applies(node.op, "log", "log2") and node.inputs[0] not in self.sums:
             x = self.factored[node.inputs[0]]
             assert x.exponent
             exponent = self.affine(x.exponent, 1.0 if applies(node.op, "log") else np.log2(np.e))
@@ -137,15 +139,27 @@ class _Factoring:
             return self.either("div", self.relative_to(a, b.exponent), b.mantissa)
         return None
 
-    def visit(self, node: Node, is_wide: bool) -> None:
-        self.origin = node.origin
-        if is_wide:
+    def visit(self, node: Node, limits: Limits) -> None:
+        """`limits` are those of the node's first input."""
+        self.origin, operands = node.origin, [name for name in node.inputs if name in self.factored]
+        if applies(node.op, "exp") and limits[1] - limits[0] > _WIDEST_PLAIN:
             self.factored[node.output] = Factored(None, node.inputs[0])
-        elif any(name in self.factored for name in node.inputs):
-            if plain := self.plain(node):
-                node = replace(node, op=Reshape(shape=self.graph.shapes[plain]), inputs=(plain,))
-            elif found := self.factor(node):
+            if limits[1] == 0:  # its greatest has been taken off already
+                self.modest.add(node.output)
+        elif operands:
+            is_modest = self.modest.issuperset(operands)
+            # Modest values need an exponent only for a logarithm, and only if nothing is added to them first.
+            has_floor = isinstance(node.op, Affine) and node.op.bias.any()
+            if not (is_modest and has_floor) and (found := self.factor(node)):
                 self.factored[node.output] = found
+            plain = None if is_modest and applies(node.op, "div") else self.plain(node)
+            if plain:
+                node = replace(node, op=Reshape(shape=self.graph.shapes[plain]), inputs=(plain,))
+            if is_modest or plain:
+                self.modest.add(node.output)
+            is_move = isinstance(node.op, Move | Reshape) and node.inputs[0] in self.sums
+            if is_modest and (isinstance(node.op, Reduce) or is_move):
+                self.sums.add(node.output)
         self.nodes.append(node)
 
 
@@ -157,9 +171,7 @@ class FactorExponentials(GraphPass):
             return graph
         ranges, factoring = proven_ranges(graph), _Factoring(graph)
         for node in graph.nodes:
-            low, high = ranges[node.inputs[0]]
-            # An exponent that reaches just up to zero has had its greatest taken off already.
-            factoring.visit(node, applies(node.op, "exp") and high - low > _WIDEST_PLAIN and high != 0)
+            factoring.visit(node, ranges[node.inputs[0]])
         graph.nodes = factoring.nodes
         graph.remove_dead_nodes()
         return graph

@@ -17,6 +17,7 @@ from c4ml.primitives import Affine, Move, Pointwise, Reduce, Reshape, Slide
 
 _VAST = 2.0**24  # beside which float32 loses a value of one
 _VAST_OVER_DATA = 2.0**4  # in a model whose own values are that large
+_LOWEST_FLOATS = 1e38  # are masks beside any data
 _DISTANCES = 2.0**4, 2.0**12  # times the largest ordinary value, at which a mask is tried
 
 
@@ -46,7 +47,9 @@ class _Masks:
         ):
             return False
         if not isinstance(op := node.op, Affine) or self.is_vast(op.bias):
-            return not self.is_vast(self.proven[node.inputs[0]]) or not np.isfinite(_constants(node)).all()
+            return not self.is_vast(self.proven[node.inputs[0]]) or bool(
+                np.abs(_constants(node)).max() > _LOWEST_FLOATS
+            )
         return set(self.proven[node.inputs[0]]) <= {-1, 0, 1}
 
     def only_loses_maxima(self, tensor: str) -> bool:

@@ -1,6 +1,7 @@
 """Proven limits of each tensor's real values."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
+from math import prod
 
 import numpy as np
 
@@ -8,10 +9,11 @@ from c4ml.arith.intervals import Bounds, magnitude
 from c4ml.graph import Graph, Node, Operation
 from c4ml.precision.dominance import Dominance
 from c4ml.precision.stretches import applies
-from c4ml.primitives import Angle, Fourier, Magnitude, Matrix, Pointwise, Primitive, Reduce
+from c4ml.primitives import Affine, Angle, Fourier, Magnitude, Matrix, Pointwise, Primitive, Quantize, Reduce
 
 Limits = tuple[float, float]
 UNLIMITED: Limits = (-np.inf, np.inf)
+_MOST_LISTED, _MOST_LISTED_NODES = 1 << 20, 64
 _MARGIN = 1 + 2.0**-30  # for float64's error in a long sum
 
 
@@ -40,6 +42,11 @@ def _bounds(op: Operation, *inputs: Bounds) -> Bounds:
     return np.minimum(one, other), np.maximum(one, other)
 
 
+def _count_channels(nodes: Iterable[Node]) -> int:
+    constants = (value for node in nodes for value in vars(node.op).values() if isinstance(value, np.ndarray))
+    return prod(np.broadcast_shapes(*(constant.shape for constant in constants if constant.size)))
+
+
 class RangeFinder:
     def __init__(self, graph: Graph) -> None:
         self.graph = graph
@@ -54,6 +61,28 @@ class RangeFinder:
             return -np.inf, 0.0
         return UNLIMITED
 
+    def _by_listing(self, node: Node) -> Limits:
+        """A function of one quantizer's codes is tried on them all, which shows what a guard leaves of its range."""
+        nodes, sources, waiting = dict[str, Node](), dict[str, Quantize](), [node.output]
+        while waiting and len(nodes) < _MOST_LISTED_NODES:
+            earlier = self.dominance.producers.get(name := waiting.pop())
+            if earlier and isinstance(earlier.op, Quantize):
+                sources[name] = earlier.op
+            elif not (earlier and isinstance(earlier.op, Affine | Pointwise)):
+                return UNLIMITED
+            elif name not in nodes:
+                nodes[name] = earlier
+                waiting += earlier.inputs
+        if waiting or len(sources) != 1:
+            return UNLIMITED
+        ((name, source),) = sources.items()
+        if (source.high - source.low) * _count_channels(nodes.values()) > _MOST_LISTED:
+            return UNLIMITED
+        codes = np.arange(source.low, source.high + 1).reshape(-1, *[1] * len(self.graph.shapes[name]))
+        formula = Graph(nodes=[earlier for earlier in self.graph.nodes if earlier.output in nodes])
+        values = formula.evaluate({name: codes})[node.output]
+        return float(np.fmin.reduce(values, None)), float(np.fmax.reduce(values, None))
+
     def walk(self) -> Iterator[tuple[Node, list[Bounds]]]:
         """Each node, with the limits of every element of its inputs. Those may be loose."""
         infinite = {name: np.full((1, *self.graph.shapes[name]), np.inf) for name in self.graph.inputs}
@@ -63,7 +92,8 @@ class RangeFinder:
             yield node, (inputs := [bounds[name] for name in node.inputs])
             with np.errstate(all="ignore"):
                 low, high = _bounds(node.op, *inputs)
-            least, most = self._by_dominance(node)
+                is_unbounded_choice = applies(node.op, "select") and not np.isfinite([low.min(), high.max()]).all()
+                least, most = self._by_listing(node) if is_unbounded_choice else self._by_dominance(node)
             low, high = np.fmin(np.fmax(low, least), most), np.fmax(np.fmin(high, most), least)
             bounds[node.output], self.ranges[node.output] = (low, high), (float(low.min()), float(high.max()))
             for name in set(node.inputs):
