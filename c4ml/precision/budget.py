@@ -64,7 +64,7 @@ class Budget:
         # Real noise also crosses kinks and has a power of its own, which a nudge is too small to show.
         for _ in range(_MOST_TRIALS):
             least = allowed.min()
-            excess = self.sensitivity.steps(tensor, np.full(len(Probe), least), relative) / self.steps
+            excess = self.sensitivity.steps(tensor, np.full(len(Probe), least), relative, lenient=True) / self.steps
             excess[Probe.CONSTANT] = 0  # a constant is rounded alike everywhere, which is not noise
             if excess.max() < 2:
                 break

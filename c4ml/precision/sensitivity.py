@@ -37,11 +37,11 @@ def _typical_size(values: Array) -> float:
     return float(np.median(sizes)) if sizes.size else 1.0
 
 
-def _counted(errors: Array, probe: Probe, steep: bool) -> float:
+def _counted(errors: Array, probe: Probe, steep: bool, only_outliers: bool = False) -> float:
     """The RMS that [samples, elements] count as. Random inputs are held to their own, and any input to one step."""
     if not (shown := errors[errors > 0]).size:
         return 0.0
-    typical = shown.mean() * np.sqrt(np.pi / 2) * (probe < Probe.CONSTANT)
+    typical = shown.mean() * np.sqrt(np.pi / 2) * (probe < Probe.CONSTANT and not only_outliers)
     if steep or probe < Probe.CONSTANT:
         return max(typical, np.quantile(shown, 0.998) / 6)
     if probe == Probe.CONSTANT:  # every element counts, such as the one bin that it fills
@@ -191,10 +191,11 @@ class Sensitivity:
         return changed
 
     @np.errstate(all="ignore")
-    def steps(self, tensor: str, sizes: Array, relative: bool) -> Array:
+    def steps(self, tensor: str, sizes: Array, relative: bool, lenient: bool = False) -> Array:
         """For each kind of probe, the RMS error at the worst end if every source of noise did as much as this one.
 
         The tensor gets noise with an RMS of `sizes`, or of that share of each value. Zero stays exactly zero.
+        If `lenient`, quiet inputs need only keep within one step, which is all that is promised of them.
         """
         values, nodes, steep = self.values[tensor], self.stretches.nodes(tensor), tensor in self.stretches.steep
         scales = np.repeat(sizes, self.samples).reshape(-1, *[1] * (values.ndim - 1))
@@ -203,7 +204,9 @@ class Sensitivity:
         worst = np.zeros(len(Probe))
         for end in self.stretches.ends(tensor, nodes):
             errors = self._errors(end, moved[end.tensor], steep)
-            counted = np.array([_counted(errors[probe], probe, steep) for probe in Probe])
+            counted = np.array(
+                [_counted(errors[probe], probe, steep, lenient and probe > Probe.LOUD) for probe in Probe]
+            )
             worst = np.maximum(worst, counted * np.sqrt(self.stretches.count_sources(end.tensor)))
         for divisor in (node.inputs[1] for node in nodes if applies(node.op, "div") and node.inputs[1] in moved):
             shares = self._shares(divisor, moved[divisor])
