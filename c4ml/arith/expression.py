@@ -129,6 +129,12 @@ class Expression(ABC):
         return any(sum(not isinstance(a, Constant) for a in term.arguments) > 1 for term in self.terms)
 
     @cached_property
+    def is_polynomial(self) -> bool:
+        """Whether its only smooth functions are products."""
+        smooth = (term for term in self.terms if term.kind == "smooth")
+        return all(isinstance(term, Call) and term.function in ("square", "mul") for term in smooth)
+
+    @cached_property
     def is_uniform(self) -> bool:
         """Whether every element has the same formula, and its constants have no axes."""
         return all(constant.ndim == 0 for constant in self.constants())

@@ -63,15 +63,12 @@ def _roundings(pieces: Pieces, quantizer: Quantizer) -> Iterator[_Rounded]:
     ends = input_at(quantizer.low - 1), input_at(quantizer.high + 1)
     first = np.fmin(np.fmax(np.floor(np.minimum(*ends)), pieces.first), pieces.last)
     last = np.fmax(np.fmin(np.ceil(np.maximum(*ends)), pieces.last), pieces.first)
-    # A line is turned about its pivot, and stays right there. The input of the value zero comes first. Half a step
-    # beside it comes next, since a quantizer that rounds up or down is built as one that rounds to nearest.
-    pivot = np.where((first <= 0) & (last >= 0), 0, np.floor((first + last) / 2))
-    at_pivot = pieces.at(pivot)
-    for position in quantizer.zero + np.array([-0.5, 0.5, 0.0]):
-        whole = np.round(exact := input_at(position))
-        hits = (np.abs(exact - whole) < 2.0**-20 + 2.0**-48 * np.abs(whole)) & (first <= whole) & (whole <= last)
-        hits &= np.abs(pieces.at(whole) - position) < 2.0**-30
-        pivot, at_pivot = np.where(hits, whole, pivot), np.where(hits, position, at_pivot)
+    # A line is turned about its pivot, and stays right there. That is the input of the value zero, if there is one.
+    whole = np.round(exact := input_at(quantizer.zero))
+    is_zero = (np.abs(exact - whole) < 2.0**-20 + 2.0**-48 * np.abs(whole)) & (first <= whole) & (whole <= last)
+    is_zero &= np.abs(pieces.at(whole) - quantizer.zero) < 2.0**-30
+    pivot = np.where(is_zero, whole, np.where((first <= 0) & (last >= 0), 0, np.floor((first + last) / 2)))
+    at_pivot = np.where(is_zero, quantizer.zero, pieces.at(pivot))
     pivot = pivot.astype(np.int64)
     reach = np.maximum(pivot - first, last - pivot)
     for shift in range(_LONGEST_SHIFT):

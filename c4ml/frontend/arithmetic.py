@@ -125,6 +125,10 @@ def _pow(site: Site) -> Tensor:
 
 
 def _power(site: Site, x: Tensor, exponent: Array) -> Tensor:
+    if np.all(exponent == 3) or np.all(exponent == 4):  # as products they are exact
+        x = site.broadcast(x, exponent.shape)
+        square = site.apply("square", x)
+        return _multiply(site, square, x if np.all(exponent == 3) else square)
     for power, function in ((2, "square"), (0.5, "sqrt"), (1, None)):
         if np.all(exponent == power):
             x = site.broadcast(x, exponent.shape)

@@ -62,7 +62,9 @@ def _curved(netlist: Netlist, view: View, gain: Array, bias: Array, quantizer: Q
     if exact := steps.max() <= _MOST_EXACT_STEPS:
         ways += [partial(_by_shared_steps, netlist, view, position, quantizer)] * (len(steps) > 1)
         ways += [partial(listed, most_steps=4 * _MOST_EXACT_STEPS)]
-    if view.is_noisy or not exact:
+    if position.is_polynomial and not view.is_noisy:  # which multipliers give exactly
+        ways += [partial(_after_settling, netlist, view, gain, bias, quantizer, slack)]
+    elif view.is_noisy or not exact:
         coarsest = max(slack, _CURVE_SLACK / netlist.budget.margin)
         error = min(max(netlist.budget.noise(view.tensor) * float(np.abs(gain).max()) / 3, 2 * _FINE_STEPS), coarsest)
         interpolated = partial(_by_interpolation, netlist, view, position, quantizer)
@@ -80,9 +82,10 @@ def _after_settling(netlist: Netlist, view: View, gain: Array, bias: Array, quan
     if view.is_noisy and quantizer.rounding in ("FLOOR", "CEIL"):
         # Noisy codes land on an edge far more often than real values do, and sending them all one way would be a bias.
         # They go to the even code instead. The zero point is added afterwards, so that the value zero keeps its code.
-        moved = np.round(bias.flat[0])
-        position = position.scaled(bias=ROUNDINGS[quantizer.rounding.lower()] - moved)
-        quantizer = Quantizer(quantizer.low - moved, quantizer.high - moved)
+        moved = np.round(quantizer.zero)
+        shift = ROUNDINGS[quantizer.rounding.lower()] - moved
+        position = position.scaled(bias=shift)
+        quantizer = Quantizer(quantizer.low - moved, quantizer.high - moved, zero=quantizer.zero + shift)
     codes = requantize(netlist, view, position, quantizer, slack * view.is_noisy, relabel=True)
     return codes.scaled(bias=moved)
 

@@ -77,8 +77,7 @@ def _exactly(netlist: Netlist, view: View, term: Expression) -> View | None:
         return _listed(netlist, view, term, 1.0, UNLIMITED)
     if term.piecewise_linear and (step := _exact_step(view, term)) is not None:
         return _listed(netlist, view, term, step, UNLIMITED)
-    is_polynomial = all(t.kind != "smooth" or getattr(t, "function", "") in ("square", "mul") for t in term.terms)
-    if "smooth" in term.kinds and is_polynomial and len(term.terms) <= _MOST_TERMS_TO_SPLIT:
+    if "smooth" in term.kinds and term.is_polynomial and len(term.terms) <= _MOST_TERMS_TO_SPLIT:
         return _term_by_term(netlist, view, term)
     return None
 
