@@ -49,8 +49,10 @@ def simplest(scales: Array, axis: int) -> Array:
     """
     sizes = np.abs(scales)
     digits = (np.frexp(sizes)[0] * 2.0**53).astype(np.int64)
-    lowest_digit = np.where(digits & -digits >= 2**37, digits & -digits, sizes > 0)  # long ones are all alike
-    found = np.where(lowest_digit == lowest_digit.max(axis=axis, keepdims=True), sizes, 0).max(axis=axis, keepdims=True)
+    # Long ones rank alike, but for the unit of an earlier sum, which divides a power of two.
+    divides = are_whole(np.frexp(1 / np.where(sizes > 0, sizes, 1))[0] * 2**20)
+    rank = np.where(digits & -digits >= 2**37, digits & -digits, 1 + divides) * (sizes > 0)
+    found = np.where(rank == rank.max(axis=axis, keepdims=True), sizes, 0).max(axis=axis, keepdims=True)
     return np.where(found > 0, found, 1.0)
 
 

@@ -20,10 +20,11 @@ MODES: dict[str, Callable[[Array], Array]] = {
 
 
 def snap(positions: Array) -> Array:
-    """Put back on its rounding edge a value that only float64's error moved off it."""
-    edges = np.round(positions * 2) / 2
-    with np.errstate(invalid="ignore"):
-        return np.where(np.abs(positions - edges) <= 2.0**-40 + 2.0**-50 * np.abs(positions), edges, positions)
+    """Put back on its rounding edge a value that only float64's error moved off it. A tiny value keeps its sign."""
+    with np.errstate(invalid="ignore", over="ignore"):
+        edges = np.round(positions * 2) / 2
+        near = np.abs(positions - edges) <= 2.0**-40 + 2.0**-50 * np.abs(positions)
+    return np.where(near & (edges != 0) & np.isfinite(edges), edges, positions)
 
 
 @dataclass(frozen=True)

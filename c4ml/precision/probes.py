@@ -46,6 +46,7 @@ def _codes(op: Quantize, shape: tuple[int, ...], random: np.random.Generator) ->
     level = random.uniform(op.low - zero.max(), op.high - zero.min(), each) * (random.random(each) < 0.25)
     present = random.random(shape) < np.minimum(4 / prod(shape[1:]) ** random.random(each), 1)
     mixed = np.where(present, noise((2 / count) ** random.random(each)), zero) + level
+    mixed[: shape[0] // 16] = zero  # silence, in all inputs at once
     time = np.arange(prod(shape[1:])).reshape(shape[1:])
     wave = np.cos(np.pi * (random.uniform(0.02, 0.98, each) * time + 2 * random.random(each)))
     return [*steady, constant, mixed, (op.low + op.high) / 2 + wave * (count - 1) / 2 * random.uniform(0.5, 1, each)]

@@ -132,7 +132,7 @@ class Sensitivity:
                 finest = min(finest, _typical_size(values * op.gain + (op.bias - 0.5)) / 2)
             return np.abs(op.gain) / finest
         # A rounding is like a quantizer, unless its step is several of the next one's. Then it is like a comparison.
-        if end.reader and applies(end.reader.op, *ROUNDINGS) and self.proofs.gains[end.reader.output] <= 1:
+        if end.reader and applies(end.reader.op, *ROUNDINGS) and 0 < self.proofs.gains[end.reader.output] <= 1:
             return np.ones(())
         step = max(span(values) / 2**OUTPUT_BITS, _typical_size(values) * _FLOAT32_ERROR / 4)
         if op and applies(op, *ROUNDINGS):

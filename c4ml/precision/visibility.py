@@ -14,6 +14,7 @@ from c4ml.precision.ranges import UNLIMITED, Limits
 from c4ml.primitives import Affine, CountThresholds, Matrix, Move, Pointwise, Quantize, Reduce, Reshape, Slide
 
 _MARGIN = 2.0**-8  # of a limit, so that a value which stops there is still clearly beyond it
+_ROOM = 2.0**-4
 _SIZES = 2.0 ** np.arange(-100, 128, 0.25)
 _TRIALS = np.concatenate([-_SIZES[::-1], _SIZES])
 
@@ -21,6 +22,13 @@ _TRIALS = np.concatenate([-_SIZES[::-1], _SIZES])
 def _widened(low: float, high: float) -> Limits:
     margin = _MARGIN * min(max(abs(low), abs(high)), high - low)
     return low - min(margin, _MARGIN * abs(low) or margin), high + min(margin, _MARGIN * abs(high) or margin)
+
+
+def _around(first: float, last: float, proven: Limits) -> Limits:
+    """The edges of a comparison, with enough room beyond them that no rounding brings a saturated value back."""
+    size = min((abs(end) for end in proven if end), default=1.0)
+    room = max(size, abs(first), abs(last)) * _ROOM
+    return first - room, last + room
 
 
 def _before_line(gain: Array, bias: Array, seen: Limits) -> Limits:
@@ -71,10 +79,14 @@ def _before_pointwise(op: Pointwise, operand: int, seen: Limits, proven: list[Li
 def _before(node: Node, operand: int, seen: Limits, proven: list[Limits], length: int) -> Limits:
     """What a node sees of an operand, if `seen` is what is seen of its result. `length` is of the last axis."""
     match op := node.op:
+        case Quantize(rounding="SIGN"):
+            return _around(*_before_line(op.gain, op.bias, (0.5, 0.5)), proven[0])
         case Quantize():
             return _before_line(op.gain, op.bias, (op.low - 1, op.high + 1))
         case CountThresholds():
-            return _before_sum((op.thresholds.min(), op.thresholds.max()), (-(2.0**-100), 2.0**-100))
+            return _around(op.thresholds.min(), op.thresholds.max(), proven[0])
+        case Pointwise(function="positive" | "sign"):
+            return _around(0.0, 0.0, proven[0])
         case Affine():
             return _before_line(op.gain, op.bias, seen)
         case Pointwise():

@@ -5,7 +5,7 @@ from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
-from onnx import ModelProto, NodeProto, helper
+from onnx import ModelProto, NodeProto, TensorProto, helper
 
 from c4ml.arith.arrays import Array
 from c4ml.frontend.decompose import initializers, live_nodes, reading
@@ -93,6 +93,8 @@ class Reference:
     def evaluate(self, node: NodeProto, operands: Operands) -> dict[str, Array]:
         """One node's results. A quantizer saturates an infinity, and passes NaN on, since it has no code."""
         first = np.asarray(operands[0])
+        if node.op_type == "Cast" and first.dtype == float and attributes_of(node)["to"] == TensorProto.FLOAT:
+            return {node.output[0]: first}  # the reference stays in float64
         with reading(node):
             if node.op_type == "QuantizeLinear":
                 limit = _MOST_STEPS * quantizer_scale(node, operands)
