@@ -118,9 +118,10 @@ class Sensitivity:
     def room(self, tensor: str, op: Quantize) -> float:
         """1 if ordinary values lie anywhere between a quantizer's edges, and less the more of them crowd near one."""
         positions = self.values[tensor][: self.samples] * op.gain + op.bias
-        beyond_edge = positions + 0.5 * (op.rounding not in ("FLOOR", "CEIL", "UP", "DOWN"))
-        distances = np.abs(beyond_edge - np.round(beyond_edge))
-        counts = (distances > _TIE) & (positions > op.low - 0.25) & (positions < op.high + 0.25)
+        half = 0.5 * (op.rounding not in ("FLOOR", "CEIL", "UP", "DOWN"))
+        edges = np.round(positions + half) - half
+        distances = np.abs(positions - edges)
+        counts = (distances > _TIE) & (op.quantizer(edges - 0.25) != op.quantizer(edges + 0.25))
         return min(64 * float(np.quantile(np.where(counts, distances, 0.5), 0.05)), 1.0)  # 1.6 for an even spread
 
     def _steps_per_unit(self, end: End) -> Array:
