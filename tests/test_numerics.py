@@ -372,3 +372,9 @@ def test_a_chain_longer_than_pythons_stack():
         return x
 
     check(net, y, reference, 2.0**-8)
+
+
+def test_an_exponential_whose_square_is_past_float64():
+    net = Net()
+    y = net.op("Exp", net.op("Sub", vector(net, 4, 14, 2.0**-4), vector(net, 4, 14, 2.0**-4 / 3)))
+    check(net, y, lambda a, b: np.exp(a - b), 2.0**-13, bits=16, signed=0)

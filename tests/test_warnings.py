@@ -69,12 +69,18 @@ def a_transpose(net):
     return net.dense(x, 1)
 
 
+def a_fine_function_for_each_channel(net):
+    x = net.op("Mul", net.input(1, 64, bits=8, scale=2.0**-6), np.linspace(0.5, 1.5, 64))
+    return net.quant(net.op("Tanh", x), 12, 2.0**-11)
+
+
 @pytest.mark.parametrize(
     ("output", "remedy"),
     [
         (scales_for_each_channel, r"weights are \d\d bits wide.* a single scale"),
         (a_wide_input, "gives 32 bits"),
         (a_transpose, r"the Transpose 'Transpose\d'"),
+        (a_fine_function_for_each_channel, "steps of a 12-bit result"),
     ],
 )
 def test_a_block_that_takes_most_of_the_area_is_explained(output, remedy):

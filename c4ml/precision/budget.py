@@ -20,6 +20,7 @@ _MOST_CAUTION = 16  # a worst case can be far from any real input, and so asks f
 _MOST_TRIALS = 6
 _MOST_NOISE = 1 / 16  # of a span. More would change the sizes of later tensors, on which their own budgets rest.
 _LINEAR_BELOW = 1 / 64  # of the noise that is allowed: a nudge this small shows the slope
+_LARGEST_SIZE = 2.0**128  # float32's. An exponential can go past it in float64, where a nudge's square would overflow
 
 
 def _has_edge_at_zero(op: Operation) -> bool:
@@ -51,7 +52,7 @@ class Budget:
         """For each kind of probe, the noise that uses up the tensor's share. It is infinite if none shows."""
         scale = 1.0 if relative else span(self.sensitivity.values[tensor])
         nudge = np.full(len(Probe), 1.0) if relative else np.maximum(self.sensitivity.rms(tensor), scale * 2.0**-20)
-        nudge = nudge * 2.0**-28
+        nudge = np.minimum(nudge, _LARGEST_SIZE) * 2.0**-28
         # Beside a strong tone, a power can be so small that even this nudge swamps it.
         for _ in range(_MOST_TRIALS):
             allowed = self.steps * nudge / self.sensitivity.steps(tensor, nudge, relative)
