@@ -41,11 +41,13 @@ def check_numpy(design):
 
 def check_lint(design, folder):
     design.write(folder)
-    if not TOOLS["verilator"].problem:
-        manifest = design.manifest
-        command = [TOOLS["verilator"].path, "--lint-only", "-Wall", "--top-module", manifest["top"]]
-        done = subprocess.run([*command, *manifest["sources"]], cwd=folder, capture_output=True, text=True)
-        assert (done.returncode, done.stderr) == (0, "")
+    if problem := TOOLS["verilator"].problem:
+        warnings.warn(f"lint was skipped: {problem}", stacklevel=1)
+        return
+    manifest = design.manifest
+    command = [TOOLS["verilator"].path, "--lint-only", "-Wall", "--top-module", manifest["top"]]
+    done = subprocess.run([*command, *manifest["sources"]], cwd=folder, capture_output=True, text=True)
+    assert (done.returncode, done.stderr) == (0, "")
 
 
 def random_inputs(design, samples=6, seed=1):
