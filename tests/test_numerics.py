@@ -378,3 +378,18 @@ def test_an_exponential_whose_square_is_past_float64():
     net = Net()
     y = net.op("Exp", net.op("Sub", vector(net, 4, 14, 2.0**-4), vector(net, 4, 14, 2.0**-4 / 3)))
     check(net, y, lambda a, b: np.exp(a - b), 2.0**-13, bits=16, signed=0)
+
+
+@pytest.mark.parametrize(("mode", "sign"), [("CEIL", 1), ("UP", 1), ("UP", -1), ("FLOOR", -1)])
+@pytest.mark.parametrize("padding", [0, 2])
+def test_a_softmaxs_tail_is_not_rounded_to_zero(mode, sign, padding):
+    net = Net()
+    x = net.op("Pad", vector(net, 4, 11, STEP), ints(0, 0, 0, padding), LOWEST)
+    powers = net.op("Exp", net.op("Sub", x, net.op("ReduceMax", x, ints(-1))))
+    shares = net.op("Div", powers, net.op("ReduceSum", powers, ints(-1)))
+    design = c4ml.compile(net.model(net.quant(net.op("Mul", shares, float(sign)), 9, 2.0**-7, mode=mode)))
+    (inputs,) = inputs_for(design)
+    codes, expected = sign * design.predict(inputs) * 2**7, np.ceil(softmax(inputs) * 2**7)
+    assert codes[..., :4].min() == 1
+    assert not codes[..., 4:].any()
+    assert np.abs(codes[..., :4] - expected).max() <= 1

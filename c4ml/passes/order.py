@@ -17,6 +17,7 @@ from c4ml.passes.polar import FindAngles, FindMagnitudes
 from c4ml.passes.pruning import FoldDeadNeurons, MergeDuplicates, PruneNeurons
 from c4ml.passes.quotients import FindQuotients
 from c4ml.passes.streaming import FollowTime, KeepState
+from c4ml.passes.tails import LiftTails
 
 
 def model_passes(options: Options) -> list[Transformation]:
@@ -33,6 +34,7 @@ def lowering_passes(options: Options, model: ModelProto) -> list[Transformation]
         FindAngles(),
         FindQuotients(),
         QuantizeInputs(options.input_types, declared_types(model)),
+        LiftTails(),
         LimitMasks(),
         FactorExponentials(),
         CheckDomains(),
