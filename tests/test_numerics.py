@@ -393,3 +393,15 @@ def test_a_softmaxs_tail_is_not_rounded_to_zero(mode, sign, padding):
     assert codes[..., :4].min() == 1
     assert not codes[..., 4:].any()
     assert np.abs(codes[..., :4] - expected).max() <= 1
+
+
+@pytest.mark.parametrize("zero", [0, 1669])
+def test_what_a_softmax_masks_is_not_rounded_up(zero):
+    net = Net()
+    kept = net.op("Or", net.op("Greater", vector(net, 6), 0.0), np.arange(6) < 2)
+    x = net.op("Where", kept, vector(net, 6, 7, signed=0), -1e9)
+    powers = net.op("Exp", net.op("Sub", x, net.op("ReduceMax", x, ints(-1))))
+    shares = net.op("Div", powers, net.op("ReduceSum", powers, ints(-1)))
+    design = c4ml.compile(net.model(net.quant(shares, 12, 2.0**-10, zero, signed=0, mode="CEIL")))
+    keys, *others = inputs_for(design)
+    assert np.array_equal(design.predict(keys, *others)[..., 2:] > 0, keys[..., 2:] > 0)

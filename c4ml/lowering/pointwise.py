@@ -6,7 +6,6 @@ import numpy as np
 
 from c4ml.arith.arrays import Array
 from c4ml.arith.expression import Count, Expression, call
-from c4ml.arith.rounding import Quantizer
 from c4ml.lowering.applying import accuracy_after, of_streams
 from c4ml.lowering.logarithms import logarithm_of_noise
 from c4ml.lowering.netlist import Netlist
@@ -45,28 +44,10 @@ def _count(netlist: Netlist, op: CountThresholds, view: View) -> View:
     return _relabelled(op, count, view)
 
 
-def _within_proven_range(netlist: Netlist, op: Quantize) -> Quantizer:
-    """A value that is never zero, as a softmax's tail, must round away from zero even where noise has made it so."""
-    low, high = netlist.proofs.ranges[netlist.node.inputs[0]]
-    if (
-        np.ptp(op.bias)
-        or op.bias.flat[0] % 1
-        or np.any(op.gain <= 0)
-        or not op.low <= (zero := op.bias.flat[0]) <= op.high
-    ):
-        return op.quantizer
-    if low > 0 and (op.rounding == "CEIL" or (op.rounding == "UP" and zero >= 0)):
-        return Quantizer(min(zero + 1, op.high), op.high, op.rounding)
-    if high < 0 and (op.rounding == "FLOOR" or (op.rounding == "UP" and zero <= 0)):
-        return Quantizer(op.low, max(zero - 1, op.low), op.rounding)
-    return op.quantizer
-
-
 @lowers(Quantize)
 def _quantize(netlist: Netlist, op: Quantize, view: View) -> View:
     room = netlist.budget.sensitivity.room(netlist.node.inputs[0], op) if view.is_noisy else 1.0
-    quantizer = _within_proven_range(netlist, op) if view.is_noisy else op.quantizer
-    codes = quantized(netlist, view, op.gain, op.bias, quantizer, SLACK * room)
+    codes = quantized(netlist, view, op.gain, op.bias, op.quantizer, SLACK * room)
     return replace(codes, constant=_constants_after(op, view))
 
 

@@ -30,7 +30,10 @@ def _clamp(op: Quantize, sign: int, nearest: Array) -> Pointwise | None:
 
 
 class LiftTails(GraphPass):
-    """All of the first step gives one code, so a tail may be moved to its middle, where no rounding can lose it."""
+    """All of the first step gives one code, so a tail may be moved to its middle, where no rounding can lose it.
+
+    It goes ahead of `LimitMasks`, after which a masked element's zero would look like a tail.
+    """
 
     def rewrite(self, graph: Graph) -> Graph:
         if not any(map(_signs, graph.nodes)):
