@@ -8,7 +8,6 @@ from typer import Option
 
 import c4ml
 from c4ml.boards import DEFAULT_BAUD, DEFAULT_MOST_GAIN, KNOWN_BOARDS
-from c4ml.cli.commands import app
 from c4ml.cli.common import Baud, Folder, Json, Plugins, load_plugins, reporting, show
 
 
@@ -28,7 +27,6 @@ def _print_report(report: dict[str, Any]) -> None:
         line(f"To program the board, in that folder: {report['program']}")
 
 
-@app.command()
 def bitstream(
     folder: Folder,
     board: Annotated[str, Option("--board", metavar="BOARD", help=f"{', '.join(KNOWN_BOARDS)}, or a TOML file.")],

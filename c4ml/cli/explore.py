@@ -9,7 +9,7 @@ from typing import Annotated, Any
 from typer import Argument, Option
 
 import c4ml
-from c4ml.cli.commands import (
+from c4ml.cli.build_options import (
     ActivationBits,
     Agreement,
     CalibrationData,
@@ -22,7 +22,6 @@ from c4ml.cli.commands import (
     StatePairs,
     TimeAxis,
     WeightBits,
-    app,
 )
 from c4ml.cli.common import Jobs, Json, Plugins, Scheduler, load_plugins, reporting, say, show
 from c4ml.cli.quantize import check_replaceable
@@ -53,7 +52,6 @@ def _words(options: dict[str, Any]) -> list[str]:
     ]
 
 
-@app.command()
 def explore(
     model: Annotated[Path, Argument(metavar="MODEL.onnx")],
     output: Annotated[

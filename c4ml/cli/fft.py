@@ -5,7 +5,8 @@ from typing import Annotated, Any
 from typer import Argument, Option
 
 import c4ml
-from c4ml.cli.commands import (
+from c4ml.cli.build import deliver
+from c4ml.cli.build_options import (
     Clock,
     Config,
     Destination,
@@ -19,13 +20,10 @@ from c4ml.cli.commands import (
     PassFolder,
     SourceRate,
     TargetName,
-    app,
-    deliver,
 )
 from c4ml.cli.common import Json, reporting
 
 
-@app.command()
 def fft(
     points: Annotated[int, Argument(metavar="POINTS")],
     output: Destination,

@@ -5,7 +5,6 @@ from typing import Annotated, Any
 
 from typer import Option
 
-from c4ml.cli.commands import app
 from c4ml.cli.common import Folder, Json, Plugins, load_plugins, reporting, show
 
 
@@ -17,7 +16,6 @@ def _print_package(package: dict[str, Any]) -> None:
     line("README.md shows how to use it, and says what has been tested.")
 
 
-@app.command()
 def package(
     folder: Folder,
     system: Annotated[str, Option("--for", metavar="axi|litex|pynq", help="The kind of system to fit.")],

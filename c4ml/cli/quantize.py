@@ -1,4 +1,4 @@
-"""`c4ml quantize`."""
+"""The command `c4ml quantize`."""
 
 from contextlib import suppress
 from pathlib import Path
@@ -7,7 +7,7 @@ from typing import Annotated, Any
 from typer import Argument, Option
 
 import c4ml
-from c4ml.cli.commands import (
+from c4ml.cli.build_options import (
     ActivationBits,
     Agreement,
     CalibrationData,
@@ -25,7 +25,6 @@ from c4ml.cli.commands import (
     TargetName,
     TimeAxis,
     WeightBits,
-    app,
 )
 from c4ml.cli.common import Json, Plugins, load_plugins, reporting, show
 from c4ml.errors import C4mlError
@@ -46,7 +45,6 @@ def check_replaceable(path: Path, source: Path) -> None:
         raise C4mlError(f"{path} exists, and is the input or no earlier result of c4ml's. Choose another file.")
 
 
-@app.command()
 def quantize(
     model: Annotated[Path, Argument(metavar="MODEL.onnx")],
     output: Annotated[Path, Option("--output", "-o", metavar="OUT.onnx", help="Where to write the QONNX model.")],

@@ -5,7 +5,6 @@ from typing import Annotated, Any
 
 from typer import Exit, Option
 
-from c4ml.cli.commands import app
 from c4ml.cli.common import Folder, Json, reporting, say, show
 from c4ml.errors import HardwareError
 from c4ml.targets import family_names
@@ -35,7 +34,6 @@ def _print_report(report: dict[str, Any]) -> None:
     line(f"It {'fits' if report['fits'] else 'does not fit'} {report['part']}{clock}{goal}.")
 
 
-@app.command()
 def synth(
     folder: Folder,
     part: Annotated[
