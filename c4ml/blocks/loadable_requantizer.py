@@ -8,11 +8,12 @@ from typing import ClassVar, NamedTuple
 
 import numpy as np
 
-from c4ml.arith.arrays import Array, piece_of
+from c4ml.arith.arrays import Array
 from c4ml.arith.ranges import Range
 from c4ml.blocks.lanewise import Requantizer
 from c4ml.blocks.pipeline import Pipeline
 from c4ml.blocks.plan import Loadable, Plan
+from c4ml.blocks.requantizer_models import EdgeSearch, Lookup, Staircase
 
 
 class Parameters(NamedTuple):
@@ -49,19 +50,10 @@ class LoadableRequantizer(Requantizer):
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
-class LoadableTable(LoadableRequantizer):
-    """Looks each code up in its channel's table."""
+class LoadableTable(LoadableRequantizer, Lookup):
+    """A lookup in a loadable memory for each lane."""
 
     template: ClassVar[str] = "loadable_table"
-
-    values: Array  # [channels, 2**bits], by the input's bit pattern
-
-    def evaluate(self, *inputs: Array) -> Array:
-        return self.values[self.channel_at, inputs[0] & self.values.shape[1] - 1]
-
-    @property
-    def formula(self) -> str:
-        return "y = table[x]"
 
     @property
     def parameters(self) -> dict[str, Parameters]:
@@ -72,14 +64,8 @@ class LoadableTable(LoadableRequantizer):
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
-class LoadableSearch(LoadableRequantizer):
-    """Begins by counting the edges that a code reaches. Each level of the search reads an edge, and then compares."""
-
-    edges: Array  # [channels, 2**levels - 1], sorted, and within `edge_range`
-
-    @property
-    def levels(self) -> int:
-        return self.edges.shape[1].bit_length()
+class LoadableSearch(LoadableRequantizer, EdgeSearch):
+    """A search among loadable edges. Each level reads its edge in one clock, and compares in the next."""
 
     @property
     def edge_range(self) -> Range:
@@ -88,32 +74,15 @@ class LoadableSearch(LoadableRequantizer):
 
     @property
     def parameters(self) -> dict[str, Parameters]:
-        strides = {f"edge{level}": 1 << self.levels - level for level in range(self.levels)}
-        return {
-            name: Parameters((self.edges[:, stride // 2 - 1 :: stride],), (self.edge_range.bits,))
-            for name, stride in strides.items()
-        }
-
-    @property
-    def search_luts(self) -> float:
-        """The LUTs of the comparators, and of the counter of rows."""
-        return self.layout.lanes * self.levels * self.edge_range.bits * 0.7 + 1.5 * self.rows.bit_length()
+        fields = (self.edge_range.bits,)
+        return {self.edge_memory(level): Parameters((self.edges_at(level),), fields) for level in range(self.levels)}
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
-class LoadableThreshold(LoadableSearch):
-    """Gives the value for the number of thresholds that a code reaches."""
+class LoadableThreshold(LoadableSearch, Staircase):
+    """A staircase whose edges and values are loadable."""
 
     template: ClassVar[str] = "loadable_threshold"
-
-    values: Array  # [channels, 2**levels]: the result for each count
-
-    def evaluate(self, *inputs: Array) -> Array:
-        return self.values[self.channel_at, piece_of(self.edges, self.channel_at, inputs[0])]
-
-    @property
-    def formula(self) -> str:
-        return f"y = value[the number of thresholds, of {self.edges.shape[1]}, that x reaches]"
 
     @property
     def parameters(self) -> dict[str, Parameters]:

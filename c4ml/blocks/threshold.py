@@ -6,11 +6,11 @@ from typing import ClassVar, NamedTuple
 
 import numpy as np
 
-from c4ml.arith.arrays import Array, piece_of
+from c4ml.arith.arrays import Array
 from c4ml.arith.ranges import Range
-from c4ml.blocks.lanewise import Requantizer
 from c4ml.blocks.pipeline import Pipeline
 from c4ml.blocks.plan import IN_LOGIC, Plan, Rom
+from c4ml.blocks.requantizer_models import EdgeSearch, Staircase
 from c4ml.targets import Target
 
 
@@ -22,14 +22,8 @@ class SearchLevel(NamedTuple):
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
-class Search(Requantizer):
-    """A requantizer that begins by counting the edges that a code reaches, by binary search."""
-
-    edges: Array  # [channels, 2**levels - 1], sorted; one past the input's range is never reached
-
-    @property
-    def levels(self) -> int:
-        return self.edges.shape[1].bit_length()
+class Search(EdgeSearch):
+    """A search among edges that are in a ROM for each level."""
 
     @property
     def edge_range(self) -> Range:
@@ -38,18 +32,12 @@ class Search(Requantizer):
 
     def level_edges(self, level: int, lane: int) -> Array:
         """The edge to compare with, for each row and each outcome of the levels before."""
-        stride = 1 << self.levels - level
-        return self.edges[self.row_channels[:, lane], stride // 2 - 1 :: stride].ravel()
+        return self.of_lane(self.edges_at(level), lane)
 
     @property
     def pieces(self) -> int:
         """The outcomes of the search, over all the rows: the depth of a lane's table that has a word for each."""
         return self.rows << self.levels
-
-    @staticmethod
-    def edge_memory(level: int) -> str:
-        """The name in the plan of a level's table of edges."""
-        return f"edge{level}"
 
     @property
     def edge_tables(self) -> dict[str, Rom]:
@@ -91,26 +79,12 @@ class Search(Requantizer):
                 clocks, elapsed = [*clocks, elapsed], 0.0
         return {"search": max(clocks), "input": clocks[0]} if clocks else {}
 
-    @property
-    def search_luts(self) -> float:
-        """The LUTs of the comparators, and of the counter of rows."""
-        return self.layout.lanes * self.levels * self.edge_range.bits * 0.7 + 1.5 * self.rows.bit_length()
-
 
 @dataclass(frozen=True, eq=False, kw_only=True)
-class Threshold(Search):
-    """Gives the value for the number of thresholds that a code reaches."""
+class Threshold(Search, Staircase):
+    """A staircase whose edges and values are in ROMs."""
 
     template: ClassVar[str] = "threshold"
-
-    values: Array  # [channels, 2**levels]: the result for each count
-
-    def evaluate(self, *inputs: Array) -> Array:
-        return self.values[self.channel_at, piece_of(self.edges, self.channel_at, inputs[0])]
-
-    @property
-    def formula(self) -> str:
-        return f"y = value[the number of thresholds, of {self.edges.shape[1]}, that x reaches]"
 
     @property
     def falls(self) -> Array:

@@ -8,11 +8,12 @@ import numpy as np
 from c4ml.blocks.base import Block
 from c4ml.blocks.engine.program import Choice, Requantization, Scaling
 from c4ml.blocks.interpolate import Interpolate
-from c4ml.blocks.loadable_requantizer import LoadableSearch, LoadableTable, LoadableThreshold
+from c4ml.blocks.loadable_requantizer import LoadableTable, LoadableThreshold
 from c4ml.blocks.loadable_rescale import LoadableRescale
+from c4ml.blocks.requantizer_models import EdgeSearch
 from c4ml.blocks.rescale import Rescale
 from c4ml.blocks.table import Table
-from c4ml.blocks.threshold import Search, Threshold
+from c4ml.blocks.threshold import Threshold
 from c4ml.engine.functions import LineFunction, TrainedRanges, straight_table, values_only
 
 
@@ -22,7 +23,7 @@ def function_of(block: Block) -> LineFunction | None:
     return None
 
 
-def _searching(block: Search | LoadableSearch, function: LineFunction) -> LineFunction:
+def _searching(block: EdgeSearch, function: LineFunction) -> LineFunction:
     if block.levels:
         function = replace(function, edges=block.edges).set(choice=Choice.SEARCH, choice_bits=block.levels)
     return replace(function, channels=block.channels)
