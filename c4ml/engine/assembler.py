@@ -4,7 +4,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field, replace
 from itertools import islice
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -63,6 +63,11 @@ def each_code(stream: Stored) -> Totals:
     parts = [Accumulation(positions, home, stream.offsets[positions]) for home, positions in stream.by_home()]
     parts += [Accumulation(positions, None, 0 * positions, fill=code) for code, positions in stream.by_constant()]
     return Totals(stream.size, stream.codes, parts, stream.codes)
+
+
+def without_source(size: int, codes: Range) -> Totals:
+    """Return totals that read no tensor, for codes that come from a port or from a table."""
+    return Totals(size, codes, [Accumulation(np.arange(size), None, np.zeros(size, int))], codes)
 
 
 class Draft(NamedTuple):
@@ -136,9 +141,9 @@ class Assembler:
                 best = drafts if len(drafts) <= affordable else best
         return best
 
-    def add(self, drafts: Iterable[Draft], **changes: object) -> None:
+    def add(self, drafts: Iterable[Draft], **changes: Any) -> None:
         """Append instructions to the program, with some of their fields changed."""
-        self.drafts += (d._replace(instruction=replace(d.instruction, **changes)) for d in drafts)  # type: ignore[arg-type]
+        self.drafts += (d._replace(instruction=replace(d.instruction, **changes)) for d in drafts)
         if len(self.drafts) > MOST_INSTRUCTIONS:
             raise UnsupportedError(f"it would take the engine's program past {MOST_INSTRUCTIONS} instructions")
 
@@ -162,8 +167,8 @@ class Assembler:
         """Store an input stream, or the next part of one."""
         size, codes = stream.size, stream.codes
         buffer = self.new_buffer(size, codes)
-        totals = Totals(size, codes, [Accumulation(np.arange(size), None, np.zeros(size, int))], codes)
-        self.add(self.drafted(totals, line(codes), Home(buffer)), transfer=Transfer.RECEIVE, port=port)
+        drafts = self.drafted(without_source(size, codes), line(codes), Home(buffer))
+        self.add(drafts, transfer=Transfer.RECEIVE, port=port)
         return Stored.whole(buffer, codes)
 
     def send(self, stream: Stored) -> None:
@@ -175,7 +180,7 @@ class Assembler:
 
     @contextmanager
     def repeated(self, steps: int) -> Iterator[None]:
-        """Run the instructions that are added meanwhile once for each step of a recurrence."""
+        """Run the instructions that are added meanwhile `steps` times: for the steps of a loop, or for frames."""
         first = len(self.drafts)
         yield
         self.repeats.append(Repeat(first, len(self.drafts) - 1, steps))

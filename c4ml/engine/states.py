@@ -7,7 +7,7 @@ import numpy as np
 from c4ml.arith.arrays import Array
 from c4ml.arith.ranges import Range
 from c4ml.blocks.engine.program import Pointer
-from c4ml.engine.assembler import Accumulation, Assembler, Draft, Totals
+from c4ml.engine.assembler import Assembler, Draft, without_source
 from c4ml.engine.functions import constants
 from c4ml.engine.nests import addresses
 from c4ml.engine.storage import Buffer, Home, Stored
@@ -17,7 +17,7 @@ def new_state(assembler: Assembler, initial: Array, codes: Range, persists: bool
     """Add a buffer that starts with `initial`: after a reset if it persists, and otherwise in every inference."""
     size = len(initial)
     buffer = assembler.new_buffer(size, codes, persists)
-    nothing = Totals(size, Range(0, 0), [Accumulation(np.arange(size), None, np.zeros(size, int))], Range(0, 0))
+    nothing = without_source(size, Range(0, 0))
     assembler.add(assembler.drafted(nothing, constants(initial, codes), Home(buffer)), once=persists)
     return Stored.whole(buffer, codes)
 
