@@ -9,27 +9,45 @@ import re
 import runpy
 import sys
 from collections import defaultdict
-from collections.abc import Iterator, Mapping
+from collections.abc import Mapping
 from contextlib import redirect_stdout
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
+
+from c4ml.emit.verilog import environment
 
 Place = tuple[int, int, str]  # a tile's column and row, and one of its wires or configuration bits
 
 _OUTPUTS = ("O", "CO", "DATAOUT")
 _TRACING = r"/\* DSP.*\n"  # icebox_vlog's stand-ins for a DSP's inputs
-_HEADER = r"(module \w+) \((.*)\);"
+_MODULE = r"module \w+ \((?P<ports>[^\n]*)\);(?P<fabric>.*)endmodule"
 _PLL = r"SB_PLL40_(?:PAD|CORE) #\((.*?)\);"
 
 
-def _buses(bits: Mapping[str, str]) -> Iterator[tuple[str, str]]:
-    """Join entries such as A_0 and A_1 into one concatenation for A."""
+class _Cell(NamedTuple):
+    """A DSP or an SPRAM. Each parameter and port has its bits, the highest first."""
+
+    module: str
+    name: str
+    parameters: dict[str, list[str]]
+    ports: dict[str, list[str]]
+
+
+class _Pll(NamedTuple):
+    """The nets of a PLL."""
+
+    source: str
+    clocks: list[str]
+    nets: dict[str, str]  # by port
+
+
+def _buses(bits: Mapping[str, str]) -> dict[str, list[str]]:
+    """Join entries such as A_0 and A_1 into one for A, with the highest bit first."""
     buses = defaultdict[str, dict[int, str]](dict)
     for name, value in bits.items():
         bus, index = found.groups() if (found := re.fullmatch(r"(.*)_(\d+)", name)) else (name, "0")
         buses[bus][int(index)] = value
-    for bus, values in buses.items():
-        yield bus, "{" + ", ".join(values[index] for index in sorted(values, reverse=True)) + "}"
+    return {bus: [values[index] for index in sorted(values, reverse=True)] for bus, values in buses.items()}
 
 
 class _Chip:
@@ -54,43 +72,35 @@ class _Chip:
         self.open_wires.append(f"unrouted_{len(self.open_wires)}")
         return self.open_wires[-1]
 
-    def _instance(self, cell: str, name: str, ports: Mapping[str, Place], settings: Mapping[str, Place]) -> str:
+    def _cell(self, module: str, name: str, ports: Mapping[str, Place], settings: Mapping[str, Place]) -> _Cell:
         values = {key: f"1'b{self._bit(place):d}" for key, place in settings.items()}
         nets = {port: self._net(port, place) for port, place in ports.items()}
-        parameters, wires = (", ".join(f".{key}({value})" for key, value in _buses(bits)) for bits in (values, nets))
-        return f"{cell} {f'#({parameters}) ' if parameters else ''}{name} ({wires});"
+        return _Cell(module, name, _buses(values), _buses(nets))
 
-    def hard_cells(self) -> list[str]:
-        """Return the lines that instantiate the DSPs and SPRAMs which are in use."""
-        lines = []
+    def hard_cells(self) -> list[_Cell]:
+        """Return the DSPs and SPRAMs which are in use."""
+        cells = []
         for x, y in self.tiles.dsp_tiles[0]:
             ports = self.tiles.get_dsp_nets_db(x, y)
             if any(place in self.nets for port, place in ports.items() if port.startswith("O_")):
-                lines.append(self._instance("SB_MAC16", f"dsp_{x}_{y}", ports, self.tiles.get_dsp_config_db(x, y)))
+                cells.append(self._cell("SB_MAC16", f"dsp_{x}_{y}", ports, self.tiles.get_dsp_config_db(x, y)))
         for (x, _, index), places in self.icebox.spram_db.get(self.tiles.device, {}).items():
             if self._bit(places["SPRAM_EN"]):
                 ports = {port: place for port, place in places.items() if port != "SPRAM_EN"}
-                lines.append(self._instance("SB_SPRAM256KA", f"spram_{x}_{index}", ports, {}))
-        return [*(f"wire {wire};" for wire in self.open_wires), *lines]
+                cells.append(self._cell("SB_SPRAM256KA", f"spram_{x}_{index}", ports, {}))
+        return cells
 
-    def bypass(self, pll: re.Match[str]) -> str:
-        """Return wires in place of a PLL, which has no model. It passes its input on, if it is let run."""
-        nets = dict(re.findall(r"\.(\w+)\((.*)\)", pll[1]))
-        source = nets.get("REFERENCECLK") or self._port_on_pad(pll[1])
-        clocks = (f"assign {nets[port]} = {source};" for port in ("PLLOUTCORE", "PLLOUTGLOBAL") if port in nets)
-        return "\n".join([*clocks, f"assign {nets['LOCK']} = {nets['RESETB']} && !{nets['BYPASS']};"])
+    def pll(self, instance: str) -> _Pll:
+        """Return the nets of a PLL that icebox_vlog has printed."""
+        nets = dict(re.findall(r"\.(\w+)\((.*)\)", instance))
+        clocks = [nets[port] for port in ("PLLOUTCORE", "PLLOUTGLOBAL") if port in nets]
+        return _Pll(nets.get("REFERENCECLK") or self._port_on_pad(instance), clocks, nets)
 
     def _port_on_pad(self, instance: str) -> str:
         """Return the port whose pin is a PLL's own. icebox_vlog leaves the two unconnected."""
         plls = (self.icebox.pllinfo_db[name] for name in self.tiles.pll_list())
         pad = next(pll["PLLOUT_A"] for pll in plls if "PLL_{}_{} ".format(*pll["LOC"]) in instance)
         return self.ports[next(entry[:1] for entry in self.tiles.pinloc_db(self.package) if entry[1:] == pad)]
-
-
-def _ports_below(header: re.Match[str]) -> str:
-    """Move the ports' directions out of the header, since icebox_vlog declares each port again as a wire."""
-    ports = header[2].split(", ")
-    return f"{header[1]} ({', '.join(port.split()[1] for port in ports)});\n{'; '.join(ports)};"
 
 
 def main(icebox_vlog: str, top: str, package: str, constraints: str, unpacked: str) -> None:
@@ -100,9 +110,21 @@ def main(icebox_vlog: str, top: str, package: str, constraints: str, unpacked: s
     sys.argv = [icebox_vlog, "-s", "-n", top, "-d", package, "-p", str(sites), unpacked]
     with redirect_stdout(printed := io.StringIO()):
         chip = _Chip(runpy.run_path(icebox_vlog))
-    verilog = re.sub(_HEADER, _ports_below, re.sub(_TRACING, "", printed.getvalue()))
-    verilog = re.sub(_PLL, chip.bypass, verilog, flags=re.DOTALL)
-    print(verilog.replace("endmodule", "\n".join([*chip.hard_cells(), "endmodule"])))
+    module = re.search(_MODULE, re.sub(_TRACING, "", printed.getvalue()), re.DOTALL)
+    assert module, "icebox_vlog printed no module"
+    verilog = (
+        environment()
+        .get_template("board/ice40_readback.v.j2")
+        .render(
+            top=top,
+            ports={name: direction for direction, name in map(str.split, module["ports"].split(", "))},
+            fabric=re.sub(_PLL, "", module["fabric"], flags=re.DOTALL),
+            cells=chip.hard_cells(),
+            open_wires=chip.open_wires,
+            plls=[chip.pll(instance) for instance in re.findall(_PLL, module["fabric"], re.DOTALL)],
+        )
+    )
+    print(verilog)
 
 
 if __name__ == "__main__":
