@@ -11,6 +11,21 @@ from c4ml.lowering.gathering import gather
 from c4ml.lowering.view import Framing, View, axis_order, elements_in, linear
 
 
+def _finite_constants(view: View) -> tuple[Array, Array]:
+    """Return the value of each constant element, and the code that would give it, which need not be a whole number.
+
+    An infinite one, such as the padding of a max pool, takes the last code, or another constant that lies beyond that.
+    """
+    codes, values = view.stream.format.codes, np.broadcast_to(view.constant, view.shape)
+    others = values[(view.where < 0) & np.isfinite(values)]
+    with np.errstate(all="ignore"):
+        last_code = np.where(values * view.scale < 0, codes.low, codes.high)
+        last = view.scale * last_code + view.offset
+        finite = np.where(np.isneginf(values), np.minimum(last, others.min(initial=np.inf)), values)
+        finite = np.where(np.isposinf(values), np.maximum(last, others.max(initial=-np.inf)), finite)
+        return finite, np.where(np.isinf(values) & (finite == last), last_code, (finite - view.offset) / view.scale)
+
+
 def fill_code(view: View) -> tuple[int, Array]:
     """Choose one code to stand for a linear view's constant elements, such as its padding.
 
@@ -19,13 +34,12 @@ def fill_code(view: View) -> tuple[int, Array]:
     if not view.has_constants:
         return 0, view.offset
     codes, constant = view.stream.format.codes, view.where < 0
-    with np.errstate(all="ignore"):
-        ideal = np.broadcast_to((view.constant - view.offset) / view.scale, view.shape)
+    values, ideal = _finite_constants(view)
     wanted = np.nan_to_num(ideal[constant][:1], posinf=codes.high, neginf=codes.low)
     free = wanted == 0 or (is_whole(wanted) and codes.full.low <= wanted <= codes.full.high)
     fill = int(np.round(wanted if free else np.clip(wanted, *codes))[0])
-    off_grid = constant & ~(np.abs(ideal - fill) <= 2.0**-30) & np.isfinite(view.constant)
-    return fill, view.ranked(shrink(np.where(off_grid, view.constant - view.scale * fill, view.offset)))
+    off_grid = constant & ~(np.abs(ideal - fill) <= 2.0**-30) & np.isfinite(values)
+    return fill, view.ranked(shrink(np.where(off_grid, values - view.scale * fill, view.offset)))
 
 
 def in_order(builder: Builder, view: View, elements: Array) -> View:
