@@ -16,6 +16,8 @@ BOOKS = layer_recipes, formula_recipes, spectral_recipes, format_recipes, transf
 RECIPES = {recipe: share for book in BOOKS for recipe, share in book.RECIPES.items()}
 SHARES = np.array(list(RECIPES.values())) / sum(RECIPES.values())
 MOST_ELEMENTS = 64
+SUMS = {"Add", "Sub", "Sum", "ReduceSum", "ReduceMean", "AveragePool", "GlobalAveragePool"}
+FLOAT64_ERROR = 2.0**-46
 ORDINARY = kinds_of(FITTING_SAMPLES) == "random"
 
 
@@ -28,6 +30,9 @@ def require_sensible(result, added):
     for tensor in added:
         sizes = abs(tensor.values[np.isfinite(tensor.values) & (tensor.values != formula_recipes.MASKS[-1])])
         if not 1e-25 < sizes.max(initial=0) < 1e30:
+            raise Unfit
+        # The mean of a centred row is zero. What float64 leaves of it is no reference for a later division.
+        if tensor.op in SUMS and sizes.max() < FLOAT64_ERROR * min(source.reach for source in tensor.sources):
             raise Unfit
 
 
