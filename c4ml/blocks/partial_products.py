@@ -19,6 +19,11 @@ class Operand(NamedTuple):
     start: int  # the lowest of the bits
     range: Range  # of their value
 
+    @property
+    def label(self) -> str:
+        """Such as `b7to4`, for the names of signals."""
+        return f"{'ab'[self.number]}{self.start + self.range.bits - 1}to{self.start}"
+
     def split(self, low_bits: int) -> tuple["Operand", "Operand"]:
         """Its low bits, which are unsigned, and the rest."""
         rest = Range(self.range.low >> low_bits, self.range.high >> low_bits)
@@ -41,6 +46,11 @@ class PartialProduct(NamedTuple):
     def shift(self) -> int:
         """The place of its lowest bit in the whole product."""
         return self.a.start + self.b.start
+
+    @property
+    def label(self) -> str:
+        """Such as `a15to0_b7to4`, which no other product in its tree has."""
+        return "_".join(sorted((self.a.label, self.b.label)))
 
     def halves(self, target: Target) -> tuple["PartialProduct", ...]:
         """A low and a high product that add up to this one, or none if they would be no faster."""
