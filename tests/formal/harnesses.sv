@@ -38,6 +38,27 @@ module forked #(
     );
 endmodule
 
+// A pipeline's cell is a handshake alone, so its data registers are here.
+module staged #(
+  parameter STAGES = 4
+) (
+  input  wire clk,
+  input  wire out_ready,
+  output wire [4:0] broken
+);
+  wire resetn, in_valid, in_fresh, in_data, out_valid;
+  wire [STAGES-1:0] load;
+  reg  [STAGES-1:0] held;
+  wire [STAGES:0] data = {held, in_data};
+  wire in_ready = load[0], out_data = data[STAGES];
+  always @(posedge clk) held <= (load & data[STAGES-1:0]) | (~load & held);
+
+  any_reset reset (.*);
+  any_sender sender (clk, resetn, in_valid, in_ready, in_data, in_fresh);
+  dut #(.STAGES(STAGES)) dut (.*);
+  scoreboard board (.*, .due(), .others_due(1'b1), .others_ready(1'b1));
+endmodule
+
 // The join adds. Input n uses only bit n, so that bit of the sum is its code.
 module joined (
   input  wire clk,
