@@ -51,7 +51,10 @@ def shared_curve(formula: Expression) -> tuple[Scaled, Expression] | None:
 
 
 def live_inputs(curve: Expression, quantizer: Quantizer, low: float, high: float, level: float) -> tuple[float, float]:
-    """Trim from each end of a range the inputs over which the curve, once clamped, moves by at most `level`."""
+    """Trim from each end of a range the inputs over which the curve, once clamped, moves by at most `level`.
+
+    The input zero is kept if the curve is zero there, so that zero stays exactly zero.
+    """
 
     def end_of_flat_part(start: float, stop: float) -> float:
         near, far = start, stop
@@ -69,4 +72,6 @@ def live_inputs(curve: Expression, quantizer: Quantizer, low: float, high: float
         return near
 
     first = end_of_flat_part(low, high)
-    return first, end_of_flat_part(high, first)
+    last = end_of_flat_part(high, first)
+    keeps_zero = low <= 0 <= high and not curve(np.zeros(())).any()
+    return (min(first, 0.0), max(last, 0.0)) if keeps_zero else (first, last)
