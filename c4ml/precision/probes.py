@@ -37,8 +37,11 @@ def count_samples(graph: Graph) -> int:
     return 1 + min(ceil_div(_PROBED_ELEMENTS, min(sizes)), 16 * _PROBED_ELEMENTS // max(sizes) + 1, 255)
 
 
-def _codes(op: Quantize, shape: tuple[int, ...], random: np.random.Generator) -> list[Array]:
-    """Draw an input's codes for each kind of probe. The first axis of `shape` counts the samples."""
+def _codes(op: Quantize, shape: tuple[int, ...], silent: Array, random: np.random.Generator) -> list[Array]:
+    """Draw an input's codes for each kind of probe.
+
+    The first axis of `shape` counts the samples, and `silent` lists those of the mixed kind that are all zero.
+    """
     count, each = op.high - op.low + 1, (shape[0], *[1] * (len(shape) - 1))
     zero = np.clip(op.bias, op.low, op.high)
 
@@ -50,10 +53,20 @@ def _codes(op: Quantize, shape: tuple[int, ...], random: np.random.Generator) ->
     level = random.uniform(op.low - zero.max(), op.high - zero.min(), each) * (random.random(each) < 0.25)
     present = random.random(shape) < np.minimum(4 / prod(shape[1:]) ** random.random(each), 1)
     mixed = np.where(present, noise((2 / count) ** random.random(each)), zero) + level
-    mixed[: shape[0] // 16] = zero  # silence, in all inputs at once
+    mixed[silent] = zero
     time = np.arange(prod(shape[1:])).reshape(shape[1:])
     wave = np.cos(np.pi * (random.uniform(0.02, 0.98, each) * time + 2 * random.random(each)))
     return [*steady, constant, mixed, (op.low + op.high) / 2 + wave * (count - 1) / 2 * random.uniform(0.5, 1, each)]
+
+
+def _silent_samples(samples: int, number: int, inputs: int) -> Array:
+    """Choose the samples in which an input is silent: first all inputs at once, and then each in turn.
+
+    Only silence in a divisor alone leaves its guard to set the quotient.
+    """
+    together = samples // 16
+    alone = np.arange(together + number, 3 * together, inputs) if inputs > 1 else []
+    return np.array([*range(together), *alone], int)
 
 
 def probe_inputs(graph: Graph, samples: int) -> dict[str, Array]:
@@ -61,6 +74,7 @@ def probe_inputs(graph: Graph, samples: int) -> dict[str, Array]:
     random, inputs = np.random.default_rng(0), {}
     for node in graph.nodes:
         if node.inputs[0] in graph.inputs and isinstance(op := node.op, Quantize):
-            codes = np.concatenate(_codes(op, (samples, *graph.shapes[node.output]), random))
+            silent = _silent_samples(samples, len(inputs), len(graph.inputs))
+            codes = np.concatenate(_codes(op, (samples, *graph.shapes[node.output]), silent, random))
             inputs[node.inputs[0]] = (np.round(codes) - op.bias) / op.gain
     return inputs
