@@ -118,7 +118,35 @@ def test_zero_and_zero_give_zero_for_any_zero_points(op):
     assert design.predict(np.zeros(4), np.zeros(4)).tolist() == [0] * 4
 
 
+def test_a_zero_point_in_a_vast_unit_is_no_mask():
+    net, step, zero = Net(opset=21), single(10557.64), np.uint16(22054)
+    x, gain = vector(net, 6, 16, 0.2593234), vector(net, 6, 4, 2048.0)
+    y = net.op("Add", net.op("Mul", x, gain), net.op("Mul", x, 16384.0))
+    design = c4ml.compile(net.model(net.op("DequantizeLinear", net.op("QuantizeLinear", y, step, zero), step, zero)))
+    loudest = np.full(6, 32767 * single(0.2593234)), np.full(6, 7 * 2048.0)
+    np.testing.assert_allclose(design.predict(*loudest), np.round(loudest[0] * 15 * 2048 / step) * step, rtol=1e-7)
+
+
 # Division, roots, logarithms and exponentials.
+
+
+def test_a_guard_sets_the_quotient_where_only_the_divisor_is_silent():
+    net, guard = Net(), single(1.640657e-12)
+    x, a = net.input(1, 1, 8, bits=7, scale=2.526524e-6, zero=45), net.input(1, 1, 8, 1, bits=7, scale=1e-8, narrow=1)
+    bins = net.op("FFT_c4ml", x, fft_size=8, num_frames=1, win_fn=[1.0] * 8)
+    design = c4ml.compile(net.model(net.op("Div", a, net.op("Add", net.op("Abs", bins), guard))))
+    dividends, step = np.full((1, 8, 1), 63 * single(1e-8)), design.manifest["outputs"][0]["scale"]
+    np.testing.assert_allclose(design.predict(np.zeros((1, 8)), dividends), dividends / guard, rtol=0, atol=step)
+
+
+@pytest.mark.parametrize("power", [1.5, 2.5])
+def test_zero_stays_zero_where_a_table_begins_flat(power):
+    net = Net()
+    a, b = vector(net, 3, 8, 0.006231419, zero=74), vector(net, 3, 9, 0.005744668, zero=64)
+    y = net.op("Pow", net.op("Relu", net.op("Div", a, net.op("Add", net.op("Relu", b), 0.001316963))), power)
+    step = 159.6713 * 251 ** (power - 1.5)
+    design = c4ml.compile(net.model(net.quant(net.op("ReduceSum", y, ints(1)), 7, step, 97, signed=0, mode="FLOOR")))
+    assert design.predict(np.full(3, -0.5), np.ones(3)) == 0
 
 
 @pytest.mark.parametrize("bits", [8, 16])

@@ -44,13 +44,18 @@ class _Masks:
     def is_vast(self, values: Array | Limits) -> bool:
         return bool(np.any(np.abs(values) >= self.vast))
 
+    def _has_vast_bias(self, op: Affine, given: Limits) -> bool:
+        """Tell whether a bias is vast even beside the data that it is added to, which that of a zero point is not."""
+        data = float(np.abs(op.gain).max()) * max(map(abs, given))
+        return self.is_vast(op.bias) and bool(np.abs(op.bias).max() > min(_LOWEST_FLOATS, _VAST_OVER_DATA * data))
+
     def is_mask(self, node: Node) -> bool:
         """Tell whether a node brings in vast values, other than by changing the unit of real data."""
         if node.output in self.graph.quantized:
             return False
         if not (self.is_vast(_constants(node)) and self.is_vast(self.proven[node.output])):
             return False
-        if not isinstance(op := node.op, Affine) or self.is_vast(op.bias):
+        if not isinstance(op := node.op, Affine) or self._has_vast_bias(op, self.proven[node.inputs[0]]):
             return not self.is_vast(self.proven[node.inputs[0]]) or bool(
                 np.abs(_constants(node)).max() > _LOWEST_FLOATS
             )
