@@ -11,6 +11,7 @@ from c4ml.verification.reference import Reference, ReferenceRun
 
 _MASK = 1e30  # a value beyond this stands for infinity, as the lowest float does in padding
 _FIXED_POINT_STEP = 2.0**-16
+_LAST_BITS = 2.0**-51  # of a mantissa
 
 
 def ordinary(values: Array) -> Array:
@@ -63,6 +64,11 @@ class TensorClasses:
         return kind != "lmfe" and kind in op_kinds.SELECTIONS | op_kinds.OFFSETS | op_kinds.DECISIONS
 
 
+def _is_fixed_point(values: Array) -> bool:
+    """Whether values lie on a binary grid and leave float64's last bits unused, as a sum that it rounded would not."""
+    return not (np.any(values % _FIXED_POINT_STEP > 0) or np.any(np.frexp(values)[0] % _LAST_BITS > 0))
+
+
 class Survey:
     """Records what kinds of values each tensor has held, over the samples so far."""
 
@@ -82,7 +88,7 @@ class Survey:
                 continue
             if name not in self._beyond_float32 and np.any(np.abs(values.astype(np.float32) - values) > 0):
                 self._beyond_float32.add(name)
-            if name not in self._beyond_fixed_point and np.any(values % _FIXED_POINT_STEP > 0):
+            if name not in self._beyond_fixed_point and not _is_fixed_point(values):
                 self._beyond_fixed_point.add(name)
             if name in self._compared:
                 (low, high), seen = self._limits.get(name, (0.0, 0.0)), ordinary(values)
