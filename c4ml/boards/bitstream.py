@@ -13,7 +13,7 @@ from c4ml.errors import HardwareError
 from c4ml.simulation.staging import staged
 from c4ml.synthesis.flow import SynthesisReport, area_report, route_netlist, synthesis_script
 from c4ml.synthesis.netlist import MappedNetlist
-from c4ml.synthesis.tools import find_nextpnr, find_program, find_yosys, require, run, yosys
+from c4ml.synthesis.tools import find_nextpnr, find_program, find_yosys, require_all, run, yosys
 from c4ml.targets import GENERIC
 
 _log = logging.getLogger(__name__)
@@ -73,7 +73,8 @@ def write_bitstream(top: TopLevel, output: Path, check: bool, simulator: str | N
     on, packing = top.on, top.on.flow.packer
     check_derived(output)
     packer = find_program(packing.name, "bitstreams", packing.package)
-    tools = [require(tool) for tool in (find_yosys(), find_nextpnr(on.target), packer)]
+    tools = [find_yosys(), find_nextpnr(on.target), packer]
+    require_all(*tools)
     run_check = plan_check(top, simulator) if check else None
     files, script = {**on.files.rtl, **top.rtl, top.constraints_file: top.constraints}, _script(top)
     _log.info("Making a bitstream of %s for %s ...", on.files.manifest.top, on.board.name)

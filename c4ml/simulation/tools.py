@@ -12,7 +12,8 @@ from c4ml.errors import C4mlError, ToolError
 
 SIMULATORS = ("verilator", "icarus")
 OLDEST_YOSYS = (0, 40)
-_CONDA = "micromamba create -p ./.tools -c conda-forge {0}, then add .tools/bin to the end of PATH"
+# One command for both, since a second `create` in the same folder would replace the first.
+_CONDA = "micromamba create -p ./.tools -c conda-forge verilator yosys, then add .tools/bin to the end of PATH"
 
 
 @dataclass(frozen=True)
@@ -29,11 +30,11 @@ class _Kind:
 
 _KINDS = {
     # cocotb 2 does not compile against older Verilators, Debian 12's 5.006 among them.
-    "verilator": _Kind("verilator", "--version", (5, 36), ("make",), "fast simulation", _CONDA.format("verilator")),
+    "verilator": _Kind("verilator", "--version", (5, 36), ("make",), "fast simulation", _CONDA),
     "icarus": _Kind(
         "iverilog", "-V", (11, 0), ("vvp",), "simulation", "apt-get install iverilog, or brew install icarus-verilog"
     ),
-    "yosys": _Kind("yosys", "-V", OLDEST_YOSYS, (), "synthesis", _CONDA.format("yosys")),
+    "yosys": _Kind("yosys", "-V", OLDEST_YOSYS, (), "synthesis", _CONDA),
 }
 
 

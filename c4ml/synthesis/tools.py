@@ -57,10 +57,16 @@ def synthesis_tools() -> list[Tool]:
     return [find_yosys(), *(find_nextpnr(target) for target in all_targets() if target.flow.nextpnr)]
 
 
+def require_all(*tools: Tool) -> None:
+    """Raise a `ToolError` that names each of these tools that cannot be used."""
+    unusable = (tool for tool in tools if tool.problem or not tool.path)
+    if messages := [f"no usable {tool.name} ({tool.problem}). To get one: {tool.remedy}." for tool in unusable]:
+        raise ToolError(" There is also ".join(messages))
+
+
 def require(tool: Tool) -> Tool:
     """Return a tool, or raise `ToolError` if it cannot be used."""
-    if tool.problem or not tool.path:
-        raise ToolError(f"no usable {tool.name} ({tool.problem}). To get one: {tool.remedy}.")
+    require_all(tool)
     return tool
 
 

@@ -82,6 +82,13 @@ def test_a_design_that_is_too_large_fails_and_writes_nothing(tmp_path):
     assert not (tmp_path / "out").exists()
 
 
+def test_all_missing_tools_are_named_at_once(tmp_path, monkeypatch):
+    monkeypatch.setattr(shutil, "which", lambda *arguments, **options: None)
+    result = bitstream(c4ml.compile(mlp(3, 2, 2), check=False), tmp_path, "--board", "ulx3s")
+    assert result.exit_code == 3
+    assert all(f"no usable {name} " in result.stderr for name in ("yosys", "nextpnr-ecp5", "ecppack"))
+
+
 def test_synth_measures_gowin_and_says_what_it_cannot_do():
     files = c4ml.compile(mlp(3, 2, 2), part="gw1nr-9", check=False)._files
     with pytest.raises(c4ml.C4mlError, match="no simulation models of the cells of gowin"):
