@@ -133,13 +133,13 @@ def test_a_tie_that_float32_computes_exactly_is_not_excused(scale):
     assert "where the model gives" in refusal(compared("Greater"), compared("GreaterOrEqual"))
 
 
-@pytest.mark.parametrize("codes", [[11, -16, -10, 15], [-11, 16, 10, -15]])
-def test_a_tie_that_float64_itself_rounds_is_excused(codes):
-    net, unit = Net(), np.float32(46.84893)
-    x = net.input(1, 4, bits=15, scale=1.32483e8, signed=0)
-    weights = net.quant(net.constant(np.reshape(codes, (4, 1)) * unit), 6, unit)
+def test_a_tie_that_float64_itself_rounds_is_excused():
+    net, unit = Net(), np.float32(46.875)
+    x = net.input(1, 4, bits=20, scale=1.32483e8, signed=0)
+    codes = net.rng.integers(-40, 40, (3, 24))
+    weights = net.quant(net.constant(np.vstack([codes, -codes.sum(axis=0)]) * unit), 8, unit)
     design = c4ml.compile(net.model(net.op("BipolarQuant", net.op("MatMul", x, weights), 1.0)))
-    assert design.predict(np.full(4, 1e13)) == 1  # the sum is zero
+    assert np.all(design.predict(np.full(4, 1e15)) == 1)  # each sum is zero
 
 
 def test_a_comparison_of_noisy_values_may_not_move_its_edge():
