@@ -16,6 +16,8 @@ from c4ml.blocks.stream import Format, Layout, Timing
 from c4ml.ir import Operation
 from c4ml.targets import Target
 
+_MOST_CHAINED_STAGES = 3  # whose flags and `ready` fit one LUT, so that no enable waits for another
+
 
 @dataclass(frozen=True, eq=False, kw_only=True)
 class Lowered(Operation):
@@ -77,12 +79,17 @@ class Block(Lowered):
 
     @property
     def has_slow_enables(self) -> bool:
-        """Whether its pipeline is so wide or so long that, under a tight clock, its handshake must be mapped apart."""
-        return False
+        """Whether its pipeline is so wide or so long that, under a tight clock, it needs the faster handshake."""
+        return self.plan.stages.depth > _MOST_CHAINED_STAGES
+
+    @property
+    def has_fast_handshake(self) -> bool:
+        """Whether its enables come from the cell `fast_pipeline`, which synthesis maps apart from the other logic."""
+        return self.decodes_ahead and self.plan.stages.depth > 1 and self.has_slow_enables
 
     def ready_delay(self, target: Target) -> float:
-        """The nanoseconds that it adds to a chain of `ready`."""
-        return self.ready_luts * target.delays.lut
+        """The nanoseconds that it adds to a chain of `ready`. A cell that is mapped apart shares no LUT with others."""
+        return (self.ready_luts + (self.has_fast_handshake and not self.stops_ready)) * target.delays.lut
 
     def clocked_like(self, other: "Block") -> Self:
         """The same block, pipelined for the clock of another."""

@@ -17,7 +17,6 @@ from c4ml.blocks.partial_products import PartialProduct, product_cuts, whole_pro
 from c4ml.blocks.pipeline import Pipeline
 from c4ml.targets import Target
 
-MOST_CHAINED_STAGES = 6  # whose enables a tight clock has time for, with one LUT after another
 IN_LOGIC = Memory(0, 0)  # the price of a small table that the plan's `luts` already allow for
 _GROWTH_PER_CUT = 0.3  # of a multiplier in LUTs, whose partial products have more rows, and registers behind them
 

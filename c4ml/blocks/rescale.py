@@ -12,7 +12,7 @@ from c4ml.arith.rounding import shift_round
 from c4ml.arith.sharing import count_digits
 from c4ml.blocks.cost import MOST_LUT_WORDS, Memory
 from c4ml.blocks.pipeline import Pipeline
-from c4ml.blocks.plan import IN_LOGIC, MOST_CHAINED_STAGES, MultiplierBank, Plan, Rom
+from c4ml.blocks.plan import IN_LOGIC, MultiplierBank, Plan, Rom
 from c4ml.blocks.threshold import Search
 from c4ml.targets import Target
 
@@ -136,10 +136,6 @@ class Rescale(Search):
             luts = (codes.signed_bits + 1) * max(float(count_digits(self.slopes).mean()) - 1, 0)
         bank = MultiplierBank(codes, self.slope_range, self.layout.lanes, luts=luts, in_dsps=sum(self.in_dsps))
         return bank.cut_for(self.budget) if self.multiplies else bank
-
-    @property
-    def has_slow_enables(self) -> bool:
-        return self.plan.stages.depth > MOST_CHAINED_STAGES
 
     def make_plan(self) -> Plan:
         lanes, depth = self.layout.lanes, self.pieces

@@ -13,7 +13,7 @@ from c4ml.arith.sharing import count_digits, shared_adders
 from c4ml.blocks.adder_pipeline import LEVELS_PER_STAGE, AdderStage, levels_per_stage, pipeline_stages, stages_for
 from c4ml.blocks.linear_map import LinearMap
 from c4ml.blocks.pipeline import Pipeline
-from c4ml.blocks.plan import MOST_CHAINED_STAGES, Plan
+from c4ml.blocks.plan import Plan
 from c4ml.blocks.stream import Layout, Timing
 from c4ml.targets import Target
 
@@ -46,10 +46,6 @@ class Unrolled(LinearMap):
     @property
     def input_ranges(self) -> tuple[Range, ...]:
         return tuple(Range(*pair) for pair in self.limits.reshape(-1, 2).tolist())
-
-    @property
-    def has_slow_enables(self) -> bool:
-        return self.plan.stages.depth > MOST_CHAINED_STAGES
 
     @property
     def adder_levels(self) -> int:
