@@ -118,6 +118,15 @@ def test_zero_and_zero_give_zero_for_any_zero_points(op):
     assert design.predict(np.zeros(4), np.zeros(4)).tolist() == [0] * 4
 
 
+def test_an_overlap_add_of_quantized_frames_is_exact_whatever_their_scales():
+    net = Net()
+    scales = single(net.rng.uniform(0.003, 0.05, 8))
+    frames = net.op("Reshape", vector(net, bits=12, scale=scales), ints(8))
+    y = net.op("ScatterND", np.zeros(5), ints(0, 1, 1, 2, 2, 3, 3, 4)[:, None], frames, reduction="add")
+    design = check(net, y, lambda x: np.add.reduceat(x[:, 0], [0, 1, 3, 5, 7], axis=1), 0.5, bits=10, equal=1)
+    assert "overlap_add" in kinds(design)
+
+
 def test_a_zero_point_in_a_vast_unit_is_no_mask():
     net, step, zero = Net(opset=21), single(10557.64), np.uint16(22054)
     x, gain = vector(net, 6, 16, 0.2593234), vector(net, 6, 4, 2048.0)

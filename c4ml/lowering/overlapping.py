@@ -5,13 +5,24 @@ from dataclasses import replace
 import numpy as np
 
 from c4ml.arith.arrays import ceil_div
+from c4ml.arith.grid import grid_for_all
 from c4ml.blocks.overlap_add import OverlapAdd
 from c4ml.ir import primitives
 from c4ml.lowering.builder import Builder, format_of
 from c4ml.lowering.fourier import on_one_scale
 from c4ml.lowering.materializing import arranged, materialize
 from c4ml.lowering.registry import lowers
+from c4ml.lowering.rescaling import Allowance, largest_code, on_grid
 from c4ml.lowering.view import View, axis_order, elements_in, positions_in
+
+
+def _on_one_unit(builder: Builder, view: View, overlaps: int) -> View:
+    """Apply the frames' scales, such as a window. Quantized frames stay exact, as the terms of any other sum do."""
+    allowance = Allowance(builder, builder.node.output, view, gain=overlaps)
+    if not allowance.is_exact:
+        return on_one_scale(builder, view, builder.budget.noise(builder.node.output), overlaps)[0]
+    grid = grid_for_all(view.scale, view.offset, largest_code(view), allowance)
+    return on_grid(builder, view, grid, not grid.rounds or allowance.is_exact)
 
 
 @lowers(primitives.SumOfFrames)
@@ -20,7 +31,7 @@ def _overlap_add(builder: Builder, op: primitives.SumOfFrames, given: View) -> V
     signals, frames, size = view.shape
     order = (*axis_order(view.where.max(axis=2)), 2)
     view = materialize(builder, arranged(builder, view, elements_in(order, view.shape)))
-    view, _ = on_one_scale(builder, view, builder.budget.noise(builder.node.output), ceil_div(size, op.hop))
+    view = _on_one_unit(builder, view, ceil_div(size, op.hop))
     stream, channels = view.stream, signals if order[0] else 1
     gives = stream.format._replace(size=signals * frames * op.hop)
     block = OverlapAdd(

@@ -11,7 +11,7 @@ from typing import NamedTuple
 from c4ml.arith.functions import STEEP_FUNCTIONS, Wave
 from c4ml.ir import Graph, Node, Operation
 from c4ml.ir.primitive import Primitive
-from c4ml.ir.primitives import Angle, Magnitude, Pointwise
+from c4ml.ir.primitives import Angle, Magnitude, Pointwise, SumOfFrames
 
 
 class End(NamedTuple):
@@ -35,8 +35,10 @@ def _is_steep(op: Operation) -> bool:
     return isinstance(op, Angle) or applies(op, *STEEP_FUNCTIONS)
 
 
-def _is_activation(op: Operation) -> bool:
-    return isinstance(op, Pointwise) and op.function != "div" and not isinstance(op.definition, Wave)
+def _can_be_exact(op: Operation) -> bool:
+    """Tell whether an operation that adds noise can instead be as fine as float32, if its operands are."""
+    is_activation = isinstance(op, Pointwise) and op.function != "div" and not isinstance(op.definition, Wave)
+    return is_activation or isinstance(op, SumOfFrames)
 
 
 class Segments:
@@ -108,7 +110,7 @@ class Segments:
 
         The nodes that give the `inexact` tensors are not such ends.
         """
-        noisy = sum(1 << place for place, node in enumerate(self.graph.nodes) if not _is_activation(node.op))
+        noisy = sum(1 << place for place, node in enumerate(self.graph.nodes) if not _can_be_exact(node.op))
         found = {name for name in self.graph.outputs if not self._sources[name] & noisy}
         for node in reversed(self.graph.nodes):
             leads_there = not self._sources[node.inputs[0]] & noisy if decides(node) else node.output in found
