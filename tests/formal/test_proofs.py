@@ -104,7 +104,7 @@ def test_nothing_is_lost_repeated_or_reordered(name, tmp_path):
 
 BREAKAGES = [
     ("skid buffer", "in_ready = !full", "in_ready = 1'b1", {"alters", "withholds"}),
-    ("skid buffer", "(read || (out_valid && !out_ready))", "read", {"withdraws"}),
+    ("skid buffer", "(read || (out_valid && !out_ready))", "read", {"alters", "withdraws"}),
     ("fifo of 3", "out_data <= words[read_at]", "out_data <= words[0]", {"alters"}),
     ("fifo of 3", "!empty && (!out_valid || out_ready)", "!empty && out_ready", {"withholds"}),
     ("fifo of 4", "out_valid <= resetn && ", "out_valid <= ", {"invents"}),
