@@ -36,7 +36,7 @@ CASES = [
     *((build, FAST) for build in (designs.unrolled_dense, designs.digit_serial_dense, designs.moves)),
     *((build, FAST) for build in (designs.convolution_and_pool, designs.endless_convolutions)),
     *((build, FAST) for build in (designs.attention_with_two_heads, designs.recurrent_cell)),
-    *((build, FAST) for build in (designs.normalised_rows, designs.log_mel_energies)),
+    *((build, FAST) for build in (designs.normalised_rows, designs.log_mel_energies, designs.memory_based_fft)),
     *((build, clock) for build in (lines_for_each_channel, thresholds_for_each_channel) for clock in (FAST, SLOW)),
     (offsets_for_each_channel, FAST),
     (designs.normalised_rows, SLOW),
