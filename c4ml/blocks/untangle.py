@@ -167,6 +167,8 @@ class Untangle(Block):
     def _delays(self, target: Target) -> dict[str, float]:
         delays = target.delays
         return {
+            # A block RAM has a fixed site, and the wire to it takes as long as another LUT.
+            "input": delays.lut * (2 if self._memory.price.rams(target) else 1),
             "buffer": self._memory.read_delay(target),
             "operands": delays.lut,
             "sums": delays.lut + delays.spread(2 * self.sum_bits) + delays.adder(self.sum_bits),
