@@ -65,13 +65,13 @@ def _silent_samples(samples: int, number: int, inputs: int) -> Array:
     Only silence in a divisor alone leaves its guard to set the quotient.
     """
     together = samples // 16
-    alone = np.arange(together + number, 3 * together, inputs) if inputs > 1 else []
+    alone = range(together + number, 3 * together, inputs) if inputs > 1 else range(0)
     return np.array([*range(together), *alone], int)
 
 
 def probe_inputs(graph: Graph, samples: int) -> dict[str, Array]:
     """Return real values for each input of the graph: `samples` of each kind of probe in turn."""
-    random, inputs = np.random.default_rng(0), {}
+    random, inputs = np.random.default_rng(0), dict[str, Array]()
     for node in graph.nodes:
         if node.inputs[0] in graph.inputs and isinstance(op := node.op, Quantize):
             silent = _silent_samples(samples, len(inputs), len(graph.inputs))
