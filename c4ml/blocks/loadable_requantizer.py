@@ -13,7 +13,7 @@ from c4ml.arith.ranges import Range
 from c4ml.blocks.lanewise import Requantizer
 from c4ml.blocks.pipeline import Pipeline
 from c4ml.blocks.plan import Loadable, Plan
-from c4ml.blocks.requantizer_models import EdgeSearch, Lookup, Staircase
+from c4ml.blocks.requantizer_models import EdgeSearch, Lookup, ValueByCount
 
 
 class Parameters(NamedTuple):
@@ -79,7 +79,7 @@ class LoadableSearch(LoadableRequantizer, EdgeSearch):
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
-class LoadableThreshold(LoadableSearch, Staircase):
+class LoadableThreshold(LoadableSearch, ValueByCount):
     """A staircase whose edges and values are loadable."""
 
     template: ClassVar[str] = "loadable_threshold"

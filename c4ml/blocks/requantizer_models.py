@@ -54,7 +54,7 @@ class EdgeSearch(Requantizer):
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
-class Staircase(EdgeSearch):
+class ValueByCount(EdgeSearch):
     """Gives the value for the number of thresholds that a code reaches."""
 
     values: Array  # [channels, 2**levels]: the result for each count

@@ -10,7 +10,7 @@ from c4ml.arith.arrays import Array
 from c4ml.arith.ranges import Range
 from c4ml.blocks.pipeline import Pipeline
 from c4ml.blocks.plan import IN_LOGIC, Plan, Rom
-from c4ml.blocks.requantizer_models import EdgeSearch, Staircase
+from c4ml.blocks.requantizer_models import EdgeSearch, ValueByCount
 from c4ml.targets import Target
 
 
@@ -81,7 +81,7 @@ class Search(EdgeSearch):
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
-class Threshold(Search, Staircase):
+class Threshold(Search, ValueByCount):
     """A staircase whose edges and values are in ROMs."""
 
     template: ClassVar[str] = "threshold"
