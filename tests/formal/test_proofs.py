@@ -79,7 +79,7 @@ def verilog(case):
 
 
 def first_fault(case, text, folder):
-    """None if property-directed reachability proves that there is none. Registers start with any value."""
+    """The fault of the shortest counterexample, or None if there is provably none. Registers start with any value."""
     (folder / "dut.v").write_text(text)
     parameters = "".join(f" -chparam {name} {value}" for name, value in case.parameters.items())
     script = (
@@ -89,7 +89,7 @@ def first_fault(case, text, folder):
     )
     yosys = TOOLS["yosys"].path
     subprocess.run([yosys, "-q", "-p", script], cwd=folder, check=True)
-    prove = [str(Path(yosys).with_name("yosys-abc")), "-c", "read proof.aig; strash; scorr; dc2; pdr -T 60"]
+    prove = [str(Path(yosys).with_name("yosys-abc")), "-c", "read proof.aig; strash; scorr; dc2; pdr -q -T 60"]
     log = subprocess.run(prove, cwd=folder, check=True, capture_output=True, text=True).stdout
     if found := re.search(r"Output (\d+) of miter .* was asserted", log):
         return FAULTS[int(found[1]) % len(FAULTS)]
@@ -104,7 +104,7 @@ def test_nothing_is_lost_repeated_or_reordered(name, tmp_path):
 
 BREAKAGES = [
     ("skid buffer", "in_ready = !full", "in_ready = 1'b1", {"alters", "withholds"}),
-    ("skid buffer", "(read || (out_valid && !out_ready))", "read", {"alters", "withdraws"}),
+    ("skid buffer", "(read || (out_valid && !out_ready))", "read", {"withdraws"}),
     ("fifo of 3", "out_data <= words[read_at]", "out_data <= words[0]", {"alters"}),
     ("fifo of 3", "!empty && (!out_valid || out_ready)", "!empty && out_ready", {"withholds"}),
     ("fifo of 4", "out_valid <= resetn && ", "out_valid <= ", {"invents"}),
