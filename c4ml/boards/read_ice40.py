@@ -24,7 +24,7 @@ _MODULE = r"module \w+ \((?P<ports>[^\n]*)\);(?P<fabric>.*)endmodule"
 _PLL = r"SB_PLL40_(?:PAD|CORE) #\((.*?)\);"
 
 
-class _Instance(NamedTuple):
+class _HardCell(NamedTuple):
     """A DSP or an SPRAM. Each parameter and port has its bits, the highest first."""
 
     module: str
@@ -72,12 +72,12 @@ class _Chip:
         self.open_wires.append(f"unrouted_{len(self.open_wires)}")
         return self.open_wires[-1]
 
-    def _cell(self, module: str, name: str, ports: Mapping[str, Place], settings: Mapping[str, Place]) -> _Instance:
+    def _cell(self, module: str, name: str, ports: Mapping[str, Place], settings: Mapping[str, Place]) -> _HardCell:
         values = {key: f"1'b{self._bit(place):d}" for key, place in settings.items()}
         nets = {port: self._net(port, place) for port, place in ports.items()}
-        return _Instance(module, name, _buses(values), _buses(nets))
+        return _HardCell(module, name, _buses(values), _buses(nets))
 
-    def hard_cells(self) -> list[_Instance]:
+    def hard_cells(self) -> list[_HardCell]:
         """Return the DSPs and SPRAMs which are in use."""
         cells = []
         for x, y in self.tiles.dsp_tiles[0]:

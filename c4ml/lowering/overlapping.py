@@ -16,13 +16,13 @@ from c4ml.lowering.rescaling import Allowance, largest_code, on_grid
 from c4ml.lowering.view import View, axis_order, elements_in, positions_in
 
 
-def _on_one_unit(builder: Builder, view: View, overlaps: int) -> View:
+def _with_scales_applied(builder: Builder, view: View, overlaps: int) -> View:
     """Apply the frames' scales, such as a window. Quantized frames stay exact, as the terms of any other sum do."""
     allowance = Allowance(builder, builder.node.output, view, gain=overlaps)
     if not allowance.is_exact:
         return on_one_scale(builder, view, builder.budget.noise(builder.node.output), overlaps)[0]
     grid = grid_for_all(view.scale, view.offset, largest_code(view), allowance)
-    return on_grid(builder, view, grid, not grid.rounds or allowance.is_exact)
+    return on_grid(builder, view, grid, allowance.is_exact)  # no longer true if the exact codes overflow a stream
 
 
 @lowers(primitives.SumOfFrames)
@@ -31,7 +31,7 @@ def _overlap_add(builder: Builder, op: primitives.SumOfFrames, given: View) -> V
     signals, frames, size = view.shape
     order = (*axis_order(view.where.max(axis=2)), 2)
     view = materialize(builder, arranged(builder, view, elements_in(order, view.shape)))
-    view = _on_one_unit(builder, view, ceil_div(size, op.hop))
+    view = _with_scales_applied(builder, view, ceil_div(size, op.hop))
     stream, channels = view.stream, signals if order[0] else 1
     gives = stream.format._replace(size=signals * frames * op.hop)
     block = OverlapAdd(
